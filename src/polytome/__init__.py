@@ -1,0 +1,30 @@
+"""Multiclass classification that says which class, how sure, and when a person should look."""
+
+from typing import TYPE_CHECKING
+
+from polytome.errors import InputError
+from polytome.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from polytome.estimators.images import ImageClassifier
+    from polytome.estimators.persistence import load, save
+    from polytome.estimators.tables import Classifier, GPClassifier, MLPClassifier
+
+__version__ = "0.1.0"
+__all__ = [
+    "Classifier",
+    "GPClassifier",
+    "ImageClassifier",
+    "InputError",
+    "MLPClassifier",
+    "load",
+    "save",
+]
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "estimators.images": ("ImageClassifier",),
+        "estimators.persistence": ("load", "save"),
+        "estimators.tables": ("Classifier", "GPClassifier", "MLPClassifier"),
+    },
+)

@@ -1,0 +1,3 @@
+from polytome.cli.main import main
+
+main()

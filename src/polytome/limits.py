@@ -1,0 +1,17 @@
+"""The stated limits. Each is above what real jobs bring, and input past one is refused quickly."""
+
+from polytome.errors import InputError
+
+COLUMNS = 20_000
+CLASSES = 2_000
+INDUCING_POINTS = 8_192
+CELL_CHARACTERS = 131_072
+LINE_CHARACTERS = 16 * 2**20
+WORKBOOK_BYTES = 2**30
+IMAGE_PIXELS = 80_000_000
+MODEL_DESCRIPTION_BYTES = 64 * 2**20
+
+
+def refuse_past(limit: int, count: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{what}: {count:,} is past the limit of {limit:,}. {remedy}")

@@ -1,0 +1,88 @@
+"""How compiled code is cached and run, without changing the host program's settings for good."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import platformdirs
+from threadpoolctl import threadpool_limits
+
+Result = TypeVar("Result")
+
+_CACHE_VARIABLE = "POLYTOME_CACHE_DIR"
+_CACHE_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
+_lock = threading.Lock()
+_users = 0
+_host_settings: dict[str, Any] = {}
+
+
+def _private_cache() -> Path | None:
+    """The cache holds machine code, so a folder that anyone else can write to is not used."""
+    root = os.environ.get(_CACHE_VARIABLE, platformdirs.user_cache_dir("polytome"))
+    if not root:
+        return None
+    folder = Path(root) / f"jax-{jax.__version__}"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError:
+        return None
+    shared = os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o077)
+    return None if shared or not os.access(folder, os.W_OK) else folder
+
+
+@contextlib.contextmanager
+def compilation_cache() -> Iterator[None]:
+    """Keep compiled code between runs, in the host's cache if it has one, or else in ours."""
+    global _users  # noqa: PLW0603
+    with _lock:
+        if not _users:
+            if jax.config.jax_compilation_cache_dir is None and (folder := _private_cache()):
+                jax.config.update("jax_compilation_cache_dir", str(folder))
+            _host_settings[_CACHE_THRESHOLD] = getattr(jax.config, _CACHE_THRESHOLD)
+            jax.config.update(_CACHE_THRESHOLD, 0.0)
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                jax.config.update(_CACHE_THRESHOLD, _host_settings[_CACHE_THRESHOLD])
+
+
+def core_count() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+class Workers:
+    """Threads for members. JAX releases the interpreter lock, and a fork after it starts hangs."""
+
+    def __init__(self, pool: ThreadPoolExecutor):
+        self._pool = pool
+
+    def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        def in_float32() -> Result:
+            with jax.enable_x64(False):
+                return job(*arguments)
+
+        return self._pool.submit(in_float32)
+
+
+@contextlib.contextmanager
+def workers(most: int) -> Iterator[Workers]:
+    import scipy.linalg  # noqa: F401  # JAX's LAPACK, which must be loaded to be limited.
+
+    pool = ThreadPoolExecutor(min(most, core_count()))
+    # Spinning BLAS threads beside XLA's own made fits up to four times slower.
+    with compilation_cache(), threadpool_limits(1, "blas"):
+        try:
+            yield Workers(pool)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
