@@ -1,0 +1,233 @@
+"""Fast variational inference for a softmax SVGP whose kernel and inducing points are fixed.
+
+The whitened features are computed once, and rotated into the eigenbasis of their Gram matrix.
+There a diagonal q is a good posterior, and its precisions are a good preconditioner, so a
+natural-gradient step costs four (rows x M x classes) products. Each step's length and momentum
+come from a Newton step in the plane of the new direction and the last one.
+
+Rows come in chunks of bounded size, and each chunk's posterior is the next one's prior.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from polytome.errors import InputError
+from polytome.gp.checks import checked_result
+from polytome.gp.fitting import Fit, checked_weights, has_levelled
+from polytome.gp.kernels import Kernel
+from polytome.gp.likelihoods import Softmax
+from polytome.gp.linalg import jittered_cholesky, lower_inverse, matmul
+from polytome.gp.svgp import SVGP
+from polytome.shapes import bucket, padded
+
+CHUNK_CELLS = 2**25
+"""The most features (rows x M) that are held at once."""
+_BLOCK_ROWS = 512
+_NOISE_OFFSETS = 65_521
+_LARGEST_MOVE = 8.0
+"""In any latent value, in one step: beyond it the softmax is nothing like quadratic."""
+
+
+class PosteriorMean(eqx.Module):
+    """The latent means alone, as k(x, Z) @ weights: no M x M matrix to store or multiply by."""
+
+    kernel: Kernel
+    inducing_points: np.ndarray | Array
+    weights: np.ndarray | Array
+
+    def __call__(self, X: Array) -> Array:
+        return matmul(self.kernel(X, self.inducing_points), self.weights)
+
+
+@jax.jit
+def _whitening(kernel: Kernel, Z: Array, real: Array, jitter: Array) -> Array:
+    covariance = jnp.where(real[:, None] & real[None, :], kernel(Z), 0)
+    factor = jittered_cholesky(covariance, jitter)
+    return jnp.where(real[:, None], lower_inverse(factor).T, 0)
+
+
+@jax.jit
+def _features(kernel: Kernel, Z: Array, transform: Array, X: Array) -> tuple[Array, Array]:
+    features = matmul(kernel(X, Z), transform)
+    return features, jnp.maximum(kernel.diagonal(X) - (features**2).sum(axis=1), 0)
+
+
+@jax.jit
+def _add_gram(gram: Array, features: Array, weights: Array) -> Array:
+    return gram + matmul((features * weights[:, None]).T, features)
+
+
+@jax.jit
+def _eigenbasis(gram: Array, whitening: Array, real: Array) -> tuple[Array, Array]:
+    # Padding gets the eigenvalue -1, which sorts it last and keeps it out of the real directions.
+    basis = jnp.linalg.eigh(gram / jnp.trace(gram) - jnp.diag(~real))[1][:, ::-1]
+    return basis, matmul(whitening, basis)
+
+
+class _Gaussian(NamedTuple):
+    """Diagonal, and laid out (classes, M): a CPU vectorises the last axis."""
+
+    mean: Any
+    precision: Any
+
+
+class _Chunk(NamedTuple):
+    features: Array
+    residuals: Array
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+@jax.jit
+def _solve(
+    chunk: _Chunk, prior: _Gaussian, offsets: Array, noise: Array, history: Array, steps: Array
+) -> tuple[_Gaussian, Array]:
+    """`offsets` is 0 for a real class, and very negative for padding."""
+    features, squares, weights = chunk.features, chunk.features**2, chunk.weights[None, :]
+    shape = (len(offsets), len(features))
+    one_hot = jnp.arange(shape[0])[:, None] == chunk.labels[None, :]
+
+    def step(index: Array, carry: Any) -> Any:
+        q, latents, curvature, last_move, last_change, history = carry
+        deviation = jnp.sqrt((1 / q.precision) @ squares.T + chunk.residuals[None, :])
+        # Fresh draws are a slice of one stored pool, since generating them cost more than a step.
+        start = index * 7919 % _NOISE_OFFSETS
+        spread = deviation * jax.lax.dynamic_slice(noise, [start], [latents.size]).reshape(shape)
+        log_pair = jax.nn.log_softmax(jnp.stack([latents + spread, latents - spread]), axis=1)
+        pair = jnp.exp(log_pair)
+        expected = pair.mean(axis=0)
+        fit = (jnp.where(one_hot, log_pair.mean(axis=0), 0) * weights).sum()
+        ratio, pull = prior.precision / q.precision, prior.precision * (q.mean - prior.mean)
+        kl = 0.5 * (ratio - 1 - jnp.log(ratio) + pull * (q.mean - prior.mean)).sum()
+
+        curvature = 0.6 * curvature + 0.4 * weights * (pair * (1 - pair)).mean(axis=0)
+        precision = prior.precision + curvature @ squares
+        gradient = (weights * (one_hot - expected)) @ features - pull
+        direction = gradient / precision
+        moves, changes = (direction, last_move), (direction @ features.T, last_change)
+        averages = [(pair * change[None]).sum(axis=1) for change in changes]
+
+        def hessian(a: int, b: int) -> Array:
+            rows = (expected * changes[a] * changes[b]).sum(0) - (averages[a] * averages[b]).mean(0)
+            return (chunk.weights * rows).sum() + (prior.precision * moves[a] * moves[b]).sum()
+
+        aa, ab, bb = 1.001 * hessian(0, 0) + 1e-6, hessian(0, 1), 1.001 * hessian(1, 1) + 1e-6
+        ga, gb = ((gradient * move).sum() for move in moves)
+        # Shorter steps at the end average out the draws' noise.
+        scale = jnp.minimum(1, 3 * (1 - index / steps)) / (aa * bb - ab**2)
+        a, b = scale * (bb * ga - ab * gb), scale * (aa * gb - ab * ga)
+        change = a * changes[0] + b * changes[1]
+        trust = _LARGEST_MOVE / jnp.maximum(jnp.abs(change).max(), _LARGEST_MOVE)
+        move, change = trust * (a * moves[0] + b * moves[1]), trust * change
+        q = _Gaussian(q.mean + move, precision)
+        return q, latents + change, curvature, move, change, history.at[index].set(fit - kl)
+
+    latents = prior.mean @ features.T + offsets[:, None]
+    chances = jax.nn.softmax(latents, axis=0)
+    curvature = weights * chances * (1 - chances)
+    q = _Gaussian(prior.mean, prior.precision + curvature @ squares)
+    first = (q, latents, curvature, jnp.zeros_like(q.mean), jnp.zeros_like(latents), history)
+    q, *_, history = jax.lax.fori_loop(0, steps, step, first)
+    return q, history
+
+
+class EigenbasisFit(NamedTuple):
+    fit: Fit
+    mean: PosteriorMean
+
+
+class _Basis:
+    """The map from inputs to rotated features, on padded shapes."""
+
+    def __init__(self, model: SVGP, X: np.ndarray, weights: np.ndarray):
+        points = np.asarray(model.inducing_points.unconstrained)
+        size = bucket(len(points), 256)
+        real = np.arange(size) < len(points)
+        # Padded by repeats, as zeros would move the centre that distances are taken from.
+        self.kernel, self.Z = jax.device_put((model.kernel, np.resize(points, (size, X.shape[1]))))
+        self.transform = _whitening(self.kernel, self.Z, real, model.jitter)
+        gram: Any = np.zeros((size, size), self.transform.dtype)
+        rows = min(len(X), 2 * size)
+        for start, (features, _) in zip(range(0, rows, _BLOCK_ROWS), self._blocks(X), strict=False):
+            block_weights = padded(weights[start : start + _BLOCK_ROWS], [len(features)])
+            gram = _add_gram(gram, features, block_weights)
+        self.rotation, self.transform = _eigenbasis(gram, self.transform, real)
+
+    def _blocks(self, X: np.ndarray) -> Iterable[tuple[Array, Array]]:
+        for start in range(0, len(X), _BLOCK_ROWS):
+            block = np.resize(X[start : start + _BLOCK_ROWS], (_BLOCK_ROWS, X.shape[1]))
+            yield _features(self.kernel, self.Z, self.transform, block)
+
+    def chunk(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> _Chunk:
+        rows = -(-bucket(len(X), _BLOCK_ROWS) // _BLOCK_ROWS) * _BLOCK_ROWS
+        blocks = list(self._blocks(X))
+        blocks += blocks[:1] * (rows // _BLOCK_ROWS - len(blocks))
+        features, residuals = (jnp.concatenate(parts) for parts in zip(*blocks, strict=True))
+        return _Chunk(features, residuals, padded(y, [rows]), padded(weights, [rows]))
+
+
+def solve_in_eigenbasis(
+    model: SVGP, chunks: Iterable[tuple[Any, Any, Any]], steps: int, seed: int
+) -> EigenbasisFit:
+    """`fit_eigenbasis` on (X, y, weights) chunks of shuffled rows, with the posterior mean too."""
+    if not isinstance(model.likelihood, Softmax):
+        raise InputError("The eigenbasis method needs a Softmax. Use fit_natural_gradients.")
+    M, C = model.q_mu.shape
+    classes, random = bucket(C, 8), np.random.default_rng(seed)
+    offsets = np.where(np.arange(classes) < C, 0.0, -1e3)
+    basis, histories = None, []
+    for inputs, labels, row_weights in chunks:
+        X, y = model.checked_data(inputs, labels)
+        weights = checked_weights(row_weights, len(X))
+        if basis is None:
+            basis = _Basis(model, X, weights)
+            q = _Gaussian(np.zeros((classes, len(basis.Z))), np.ones((classes, len(basis.Z))))
+        chunk = basis.chunk(X, y, weights)
+        noise = random.standard_normal(_NOISE_OFFSETS + classes * len(chunk.labels), np.float32)
+        blank = np.zeros(bucket(steps, 64))
+        q, history = checked_result(jax.device_get(_solve(chunk, q, offsets, noise, blank, steps)))
+        histories.append(history[:steps])
+        del chunk
+    if basis is None:
+        raise InputError("There are no rows to fit.")
+    fitted = SVGP(
+        model.kernel,
+        model.likelihood,
+        model.inducing_points,
+        q_diag=True,
+        q_mu=q.mean[:C, :M].T,
+        q_sqrt=q.precision[:C, :M].T ** -0.5,
+        basis=np.asarray(basis.rotation)[:M, :M],
+        jitter=float(model.jitter),
+    )
+    weights = np.asarray(basis.transform)[:M, :M].astype(np.float64) @ q.mean[:C, :M].T
+    mean = PosteriorMean(model.kernel, model.inducing_points.unconstrained, weights)
+    history = np.sum(histories, axis=0)
+    return EigenbasisFit(Fit.judged(fitted, history, has_levelled(history)), mean)
+
+
+def chunk_rows(n_rows: int, n_inducing: int) -> int:
+    """The size of equal chunks that each stay within the memory budget."""
+    most = max(CHUNK_CELLS // bucket(n_inducing, 256), _BLOCK_ROWS)
+    return -(-n_rows // -(-n_rows // most))
+
+
+def fit_eigenbasis(
+    model: SVGP, X: Any, y: Any, *, max_steps: int = 60, weights: Any = None, seed: int = 0
+) -> Fit:
+    """Fit q from scratch for a `Softmax` model, leaving the kernel and inducing points alone."""
+    X, y = model.checked_data(X, y)
+    weights = checked_weights(weights, len(X))
+    order, size = (
+        np.random.default_rng(seed).permutation(len(X)),
+        chunk_rows(len(X), model.q_mu.shape[0]),
+    )
+    parts = (order[start : start + size] for start in range(0, len(X), size))
+    chunks = ((X[rows], y[rows], weights[rows]) for rows in parts)
+    return solve_in_eigenbasis(model, chunks, max_steps, seed).fit

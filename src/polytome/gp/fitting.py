@@ -1,0 +1,174 @@
+"""General optimisers of the ELBO plus the trainable parameters' log prior."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from polytome.errors import InputError
+from polytome.gp.checks import checked_result
+from polytome.gp.parameters import log_prior, partition
+from polytome.gp.svgp import SVGP
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted model. `history` is the objective at each step, where higher is better."""
+
+    model: SVGP
+    history: np.ndarray
+    converged: bool
+    message: str
+
+    @classmethod
+    def judged(cls, model: SVGP, history: np.ndarray, converged: bool) -> "Fit":
+        message = "The ELBO has levelled off." if converged else "The ELBO was still rising."
+        return cls(model, history, converged, message)
+
+
+def loss(trainable: SVGP, frozen: SVGP, X: Any, y: Any, weights: Any, n_data: Any = None) -> Array:
+    model = eqx.combine(trainable, frozen)
+    return -model.elbo(X, y, weights=weights, n_data=n_data) - log_prior(model)
+
+
+def split_for_fitting(model: SVGP) -> tuple[SVGP, SVGP]:
+    trainable, frozen = partition(model)
+    if not jax.tree.leaves(trainable):
+        raise InputError("Every parameter is frozen, so there is nothing to fit.")
+    return trainable, frozen
+
+
+def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
+    weights = np.ones(n_rows) if weights is None else np.asarray(weights, np.float64)
+    if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"weights must be {n_rows} finite numbers, none negative.")
+    return weights
+
+
+@jax.jit
+def _flat_loss(vector: Array, trainable: SVGP, frozen: SVGP, *data: Array) -> tuple[Array, Array]:
+    unflatten = ravel_pytree(trainable)[1]
+    return jax.value_and_grad(lambda v: loss(unflatten(v), frozen, *data))(vector)
+
+
+def fit_lbfgs(model: SVGP, X: Any, y: Any, *, max_steps: int = 1000, weights: Any = None) -> Fit:
+    """Fit every trainable parameter on all rows at once. Best for small data, in float64."""
+    from scipy.optimize import minimize
+    from threadpoolctl import threadpool_limits
+
+    X, y = model.checked_data(X, y)
+    trainable, frozen = split_for_fitting(model)
+    leaves, structure = jax.tree.flatten(trainable)
+    start = np.concatenate([np.ravel(leaf) for leaf in leaves]).astype(np.float64)
+    arguments = jax.device_put((trainable, frozen, X, y, checked_weights(weights, len(X))))
+    evaluate = _flat_loss.lower(start, *arguments).compile()
+    first = float(checked_result(evaluate(start, *arguments))[0])
+    history = [-first]
+
+    def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = (np.asarray(a, np.float64) for a in evaluate(vector, *arguments))
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            return float(value), gradient
+        # A failed factor counts as a very bad step, so the line search backs off.
+        return first + 10 * abs(first) + 1, np.zeros_like(gradient)
+
+    # BLAS threads spin between these tiny calls, and would take the cores from XLA.
+    with threadpool_limits(1 if len(model.q_mu.unconstrained) < 200 else None, "blas"):
+        result = minimize(
+            objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            options={"maxiter": max_steps, "maxfun": 20 * max_steps},
+            callback=lambda intermediate_result: history.append(-intermediate_result.fun),
+        )
+    pieces = np.split(result.x, np.cumsum([np.size(leaf) for leaf in leaves])[:-1])
+    shaped = [piece.reshape(np.shape(leaf)) for piece, leaf in zip(pieces, leaves, strict=True)]
+    fitted = eqx.combine(jax.tree.unflatten(structure, shaped), frozen)
+    return Fit(fitted, np.array(history), bool(result.success), str(result.message))
+
+
+def adam_start(trainable: SVGP) -> Any:
+    import optax
+
+    return optax.scale_by_adam().init(trainable)
+
+
+@jax.jit
+def adam_step(
+    trainable: SVGP, frozen: SVGP, state: Any, rate: Array, *data: Array
+) -> tuple[SVGP, Any, Array]:
+    import optax
+
+    value, gradient = jax.value_and_grad(loss)(trainable, frozen, *data)
+    direction, state = optax.scale_by_adam().update(gradient, state)
+    return jax.tree.map(lambda old, step: old - rate * step, trainable, direction), state, value
+
+
+def _shuffled_batches(size: int, seed: int, *arrays: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    random, n = np.random.default_rng(seed), len(arrays[0])
+    while True:
+        order = random.permutation(n)
+        for start in range(0, n - size + 1, size):
+            yield tuple(array[order[start : start + size]] for array in arrays)
+
+
+def _repeated(model: SVGP, batches: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    while True:
+        count = 0
+        for count, (X, y, *weights) in enumerate(batches, 1):  # noqa: B007
+            yield *model.checked_data(X, y), checked_weights(next(iter(weights), None), len(X))
+        if not count:
+            raise InputError("The batches ran out. Pass a list, or another re-iterable source.")
+
+
+def fit_adam(
+    model: SVGP,
+    X: Any,
+    y: Any = None,
+    *,
+    max_steps: int = 2000,
+    batch_size: int = 256,
+    learning_rate: float = 0.03,
+    n_data: int | None = None,
+    weights: Any = None,
+    seed: int = 0,
+) -> Fit:
+    """Fit on minibatches, with a rate that falls to zero over the last half of the steps.
+
+    For data that is not in memory, pass a re-iterable of (X, y) or (X, y, weights) batches as
+    `X`, and the total number of rows as `n_data`.
+    """
+    if y is not None:
+        X, y = model.checked_data(X, y)
+        n_data = len(X)
+        batches = _shuffled_batches(
+            min(batch_size, n_data), seed, X, y, checked_weights(weights, n_data)
+        )
+    elif n_data is None:
+        raise InputError("Pass labels as y, or with a source of batches, its rows as n_data.")
+    else:
+        batches = _repeated(model, X)
+    trainable, frozen = split_for_fitting(model)
+    state, values, on_device = adam_start(trainable), [], jax.device_put(frozen)
+    for index, batch in zip(range(max_steps), batches, strict=False):
+        rate = learning_rate * min(1.0, 2 * (1 - index / max_steps))
+        trainable, state, value = adam_step(trainable, on_device, state, rate, *batch, n_data)
+        values.append(-float(checked_result(value)))
+    history = np.array(values)
+    fitted = eqx.combine(jax.device_get(trainable), frozen)
+    return Fit.judged(fitted, history, has_levelled(history))
+
+
+def has_levelled(history: np.ndarray) -> bool:
+    """Whether the last quarter beats the one before by no more than noise, or 1%."""
+    if len(history) < 20:
+        return False
+    before, last = np.array_split(history, 4)[2:]
+    noise = np.diff(last).std() / np.sqrt(len(last))
+    return bool(last.mean() - before.mean() <= 2 * noise + 0.01 * abs(last.mean()))

@@ -1,0 +1,41 @@
+"""Linear algebra with the care that kernel matrices need."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike
+
+# Up to this many columns, differences cost no more than a product, and cancel nothing.
+_DIRECT_COLUMNS = 3
+
+
+def matmul(left: ArrayLike, right: ArrayLike) -> Array:
+    """A product at full precision: a GPU's default, TF32, is too coarse for kernel matrices."""
+    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+def squared_distances(X: Array, X2: Array | None = None) -> Array:
+    other = X if X2 is None else X2
+    if X.shape[1] != other.shape[1]:
+        raise ValueError(f"Cannot compare rows of {X.shape[1]} and {other.shape[1]} columns.")
+    if X.shape[1] <= _DIRECT_COLUMNS:
+        return ((X[:, None, :] - other[None, :, :]) ** 2).sum(axis=-1)
+    # Centring keeps a column far from zero from cancelling the others' digits.
+    centre = jax.lax.stop_gradient(other.mean(axis=0))
+    X, other = X - centre, other - centre
+    norms = (X**2).sum(axis=1)[:, None] + (other**2).sum(axis=1)[None, :]
+    distances = jnp.maximum(norms - 2 * matmul(X, other.T), 0)
+    return jnp.where(jnp.eye(len(X), dtype=bool), 0, distances) if X2 is None else distances
+
+
+def jittered_cholesky(covariance: Array, jitter: ArrayLike) -> Array:
+    """The lower factor, with the jitter raised to the matrix's rounding error if that is larger."""
+    size = len(covariance)
+    rounding = 2 * jnp.finfo(covariance.dtype).eps * jnp.trace(covariance)
+    added = jnp.maximum(jitter, rounding)
+    return jnp.linalg.cholesky(covariance + added * jnp.eye(size, dtype=covariance.dtype))
+
+
+def lower_inverse(factor: Array) -> Array:
+    return solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
