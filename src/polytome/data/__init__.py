@@ -1,0 +1,1 @@
+"""Files and frames to typed columns, labels and pixels."""

@@ -1,0 +1,30 @@
+"""64-bit digests, by which a model recognises repeats and the items that it was trained on."""
+
+import hashlib
+
+import numpy as np
+
+from polytome.data.schema import Rows
+
+
+def _mixed(x: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+def row_fingerprints(rows: Rows) -> np.ndarray:
+    digests = np.zeros(len(rows), np.uint64)
+    for column in rows.numbers.T:
+        bits = np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
+        # The last bits differ between programs that parse the same text.
+        digests = _mixed(digests + ((bits + np.uint64(8)) >> np.uint64(4)) + np.uint64(1))
+    for column in rows.codes.T:
+        digests = _mixed(digests + column.astype(np.uint64) + np.uint64(1))
+    return digests
+
+
+def pixel_fingerprints(pixels: np.ndarray) -> np.ndarray:
+    digests = (hashlib.sha256(image.tobytes()).digest()[:8] for image in pixels)
+    return np.frombuffer(b"".join(digests), "<u8")

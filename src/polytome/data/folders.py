@@ -1,0 +1,113 @@
+"""Finding images, and their classes, in folders."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from polytome.errors import InputError, listed
+
+# HEIC cannot be read, but is listed so that such a photo is named and not silently passed over.
+IMAGE_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .ppm .pgm .avif .heic .heif".split()  # noqa: SIM905
+)
+DOUBTFUL_FOLDERS = {"unsure": "_unsure", "unknown": "_unknown"}
+_SPLITS = ("train", "test", "val", "valid", "validation")
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "__pycache__")
+
+
+def is_image_input(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def find_images(root: Path, skip: Path | None = None) -> list[Path]:
+    """Every image under `root`, in a fixed order, leaving out hidden names and the folder `skip`."""
+    if not root.exists():
+        raise InputError(f"There is no file or folder at {root}.")
+    if not root.is_dir():
+        return [root]
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    found, visited = [], {skip.resolve()} if skip else set()
+    for folder, children, names in os.walk(root, followlinks=True, onerror=refuse):
+        # A link can lead back to a folder that was already walked.
+        if (real := Path(folder).resolve()) in visited:
+            children.clear()
+            continue
+        visited.add(real)
+        children[:] = sorted(name for name in children if not _hidden(name))
+        paths = (Path(folder, name) for name in sorted(names) if not _hidden(name))
+        found += [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    return found
+
+
+@dataclass(frozen=True)
+class LabelledImages:
+    paths: list[Path] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    """Each path relative to the folder that was given."""
+    labels: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    """The class's subfolder that holds the image, or blank."""
+    notes: list[str] = field(default_factory=list)
+
+
+def _subfolders(root: Path) -> list[Path]:
+    return sorted(path for path in root.iterdir() if path.is_dir() and not _hidden(path.name))
+
+
+def _split_folder(root: Path, training: bool, notes: list[str]) -> Path:
+    # A folder named `test` or `valid` that holds only images is a class, and not a split.
+    splits = {
+        p.name.lower(): p for p in _subfolders(root) if p.name.lower() in _SPLITS and _subfolders(p)
+    }
+    others = [path.name for path in _subfolders(root) if path not in splits.values()]
+    if not splits or (len(splits) == 1 and "train" not in splits and others):
+        return root
+    wanted = _SPLITS[:1] if training else _SPLITS[1:] + _SPLITS[:1]
+    if (chosen := next((splits[name] for name in wanted if name in splits), None)) is None:
+        raise InputError(f"{root} holds {listed(splits)} but no 'train'. Name the folder to use.")
+    if unused := [path.name for path in _subfolders(root) if path != chosen]:
+        advice = ": keep them for evaluate and calibrate" if training else ""
+        notes.append(f"Only {chosen} is read. Left alone are {listed(unused)}{advice}.")
+    return chosen
+
+
+def find_labelled(roots: Sequence[Path], training: bool) -> LabelledImages:
+    """Images in class folders. Classes of one name join across `roots`."""
+    found = LabelledImages()
+    for given in roots:
+        if not given.is_dir():
+            raise InputError(
+                f"{given} is not a folder. Give a folder with a folder for each class."
+            )
+        root, before = _split_folder(given, training, found.notes), len(found.paths)
+        for folder in _subfolders(root):
+            if folder.name in DOUBTFUL_FOLDERS.values():
+                found.notes.append(f"{folder} is not a class, and is left out.")
+                continue
+            for path in find_images(folder):
+                inner = path.relative_to(folder).parts
+                found.paths.append(path)
+                found.names.append(str(path if len(roots) > 1 else path.relative_to(given)))
+                found.labels.append(unicodedata.normalize("NFC", folder.name))
+                found.groups.append(str(folder / inner[0]) if len(inner) > 1 else "")
+        if len(found.paths) == before:
+            raise InputError(
+                f"{root} has no class folders with images. Put each class's images in a folder "
+                "named after it, such as lemon/ and lime/."
+            )
+        if loose := [
+            p.name
+            for p in root.iterdir()
+            if p.suffix.lower() in IMAGE_SUFFIXES and not _hidden(p.name)
+        ]:
+            found.notes.append(f"Images in no class folder are left out: {listed(sorted(loose))}.")
+    return found

@@ -1,0 +1,102 @@
+"""Labels in any of the forms that users hold them in."""
+
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polytome import limits
+from polytome.data import cells
+from polytome.data.table import is_blank
+from polytome.errors import InputError, listed
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: np.ndarray
+    codes: np.ndarray
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+
+def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
+    """A flat array from a list, a column or one-hot rows, which index `classes` if given."""
+    if y is None:
+        raise InputError("The classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, list | tuple) and any(is_blank(v) for v in y if not np.ndim(v)):
+        y = np.array(y, object)
+    values = np.asarray(y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected. It was flattened."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        values = values[:, 0]
+    elif values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
+        names = list(getattr(y, "columns", ()))
+        if names:
+            classes = np.array(names)
+        elif classes is None or len(classes) != values.shape[1]:
+            classes = np.arange(values.shape[1])
+        values = classes[values.argmax(axis=1)]
+    if values.ndim != 1:
+        raise InputError(
+            f"y has shape {values.shape}. Give one label for each row, or one-hot rows; a row "
+            "cannot have several labels."
+        )
+    if values.dtype.kind in "Of":
+        blank = np.isnan(values) if values.dtype.kind == "f" else np.array([*map(is_blank, values)])
+        if blank.any():
+            raise InputError(
+                f"y contains NaN or a blank at position {blank.argmax()}. Drop that row."
+            )
+        if values.dtype.kind == "O" and len({isinstance(value, str) for value in values}) > 1:
+            raise InputError("Unknown label type: y mixes text and numbers. Convert it to text.")
+    if values.dtype.kind == "O" and len(values) and not isinstance(values[0], str):
+        values = np.array(values.tolist())
+    if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
+        raise InputError(
+            "Unknown label type: y is continuous or holds infinity. Classes are text or whole numbers."
+        )
+    if values.dtype.kind not in "OUbiuf":
+        raise InputError(f"Unknown label type: y holds {values.dtype}. Use text or whole numbers.")
+    return values
+
+
+def encode_labels(y: Any) -> Labels:
+    classes, codes = np.unique(label_values(y), return_inverse=True)
+    if len(classes) < 2:
+        found = f"only one class, {listed(classes)}" if len(classes) else "no rows"
+        raise InputError(f"Two classes are needed, but the data has {found}.")
+    limits.refuse_past(
+        limits.CLASSES, len(classes), "Classes", "Is the label column the right one?"
+    )
+    return Labels(classes, codes.astype(np.int32))
+
+
+def match_labels(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's class number, or -1. The exact spelling comes first, and then 7 matches 7.0."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+
+    def spellings(labels: np.ndarray) -> tuple[list[str], list[str]]:
+        text = [str(label) for label in labels]
+        return text, cells.as_category(pl.Series(text, dtype=pl.String)).to_list()
+
+    exact, loose = ({name: code for code, name in enumerate(names)} for names in spellings(classes))
+    codes = [exact.get(a, loose.get(b, -1)) for a, b in zip(*spellings(distinct), strict=True)]
+    return np.array(codes, np.int32)[inverse]
+
+
+def look_alikes(classes: Sequence[Any]) -> list[list[str]]:
+    """Classes that differ only in case, width or a final stop. They may be real, so are kept."""
+    alike: dict[str, list[str]] = {}
+    for name in map(str, classes):
+        key = unicodedata.normalize("NFKC", name).casefold().strip(" .")
+        alike.setdefault(key, []).append(name)
+    return [names for names in alike.values() if len(names) > 1]
