@@ -1,0 +1,154 @@
+"""The network for tables."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from polytome.nn.layers import Dense, Fixed, Network, Noise, Weights
+from polytome.nn.training import Schedule
+from polytome.shapes import bucket, padded
+from polytome.sources import Inputs
+
+ACTIVATIONS = {
+    "silu": jax.nn.silu,
+    "relu": jax.nn.relu,
+    "gelu": jax.nn.gelu,
+    "tanh": jnp.tanh,
+    "sigmoid": jax.nn.sigmoid,
+}
+
+
+@dataclass(frozen=True)
+class MLPRecipe:
+    hidden_layer_sizes: tuple[int, ...] = (128, 128)
+    activation: str = "silu"
+    epochs: float | None = None
+    bins: int = 8
+    """Ramps between a column's quantiles let the network cut it sharply, as a tree would."""
+    ramp_height: float = 0.3
+    """Low, so that smooth fits come first."""
+    most_ramps: int = 512
+    """Wide tables get fewer bins, as their first layer is most of the cost."""
+    embedding_size: int = 8
+    dropout: float = 0.1
+    learning_rate: float = 0.01
+    scale_rate: float = 8.0
+    """Column scales move this much faster than weights, which makes them select columns."""
+    weight_decay: float = 1.0
+    steps_per_root_row: float = 20.0
+    fewest_steps: int = 250
+
+    def schedule(self, n_rows: int) -> Schedule:
+        batch_size = 128 if n_rows < 5000 else 256
+        steps = max(self.fewest_steps, round(self.steps_per_root_row * math.sqrt(n_rows)))
+        # Past this size, a few passes over the rows matter more than the square-root rule.
+        steps = max(steps, 6 * n_rows // batch_size)
+        # More rows need less regularisation.
+        easing = min(1.0, math.sqrt(3000 / n_rows))
+        if self.epochs is not None:
+            steps = math.ceil(self.epochs * math.ceil(n_rows / batch_size))
+        decay = self.weight_decay * easing
+        return Schedule(steps, batch_size, self.learning_rate, decay, self.scale_rate)
+
+
+class Ramps(Fixed):
+    """Each output is one input, shifted, stretched and clipped."""
+
+    source: Weights
+    group: Weights
+    slope: Weights
+    offset: Weights
+    low: Weights
+    high: Weights
+
+    def __call__(self, vectors: Array) -> Array:
+        x = jnp.take(vectors, self.source, axis=1, mode="clip")
+        x = jnp.clip(x * self.slope[None] + self.offset[None], self.low[None], self.high[None])
+        # The soft clip keeps an outlier from dominating a step.
+        return x * jax.lax.rsqrt(1 + (x / 4) ** 2)
+
+
+class Settings(Fixed):
+    """Arrays and not constants, so that a change compiles nothing."""
+
+    dropout: Weights
+    code_offsets: Weights
+
+
+def _ramps(
+    sample: np.ndarray, used: np.ndarray, binned: np.ndarray, groups: np.ndarray, recipe: MLPRecipe
+) -> tuple[Ramps, int]:
+    rows = [(index, groups[index], 1.0, 0.0, -1e4, 1e4) for index in np.flatnonzero(used)]
+    bins = min(recipe.bins, recipe.most_ramps // max(1, binned.sum()))
+    for index in np.flatnonzero(binned) if bins > 1 else ():
+        edges = np.unique(np.quantile(sample[:, index], np.linspace(0, 1, bins + 1)))
+        for start, width in zip(edges, np.maximum(np.diff(edges), 1e-6), strict=False):
+            slope, top = recipe.ramp_height / width, recipe.ramp_height
+            mean = np.clip((sample[:, index] - start) * slope, 0, top).mean()
+            rows.append((index, groups[index], slope, -start * slope - mean, -mean, top - mean))
+    table = padded(np.array(rows).reshape(-1, 6), [bucket(max(len(rows), sample.shape[1]), 128)])
+    return Ramps(*table.T[:2].astype(np.int32), *table.T[2:].astype(np.float32)), len(rows)
+
+
+class MLP(Network):
+    """Its sizes are padded, so tables of many shapes share one compiled training step."""
+
+    ramps: Ramps
+    settings: Settings
+    scales: Weights
+    embeddings: Weights | None
+    layers: tuple[Dense, ...]
+    activation: str = eqx.field(static=True)
+
+    def __init__(
+        self,
+        sample: np.ndarray,
+        used: np.ndarray,
+        binned: np.ndarray,
+        groups: np.ndarray,
+        category_sizes: tuple[int, ...],
+        class_weights: np.ndarray,
+        recipe: MLPRecipe,
+        seed: int,
+    ):
+        """`sample` holds some input vectors; `used`, `binned` and `groups` describe their entries."""
+        random = np.random.default_rng(seed)
+        self.ramps, n_ramps = _ramps(sample, used, binned, groups, recipe)
+        self.activation = recipe.activation
+        offsets = np.cumsum([0, *category_sizes], dtype=np.int32)
+        self.settings = Settings(np.array(recipe.dropout, np.float32), offsets[:-1])
+        width = len(self.ramps.source)
+        self.scales = np.ones(width, np.float32)
+        shape = (bucket(int(offsets[-1]), 256), recipe.embedding_size)
+        self.embeddings = np.zeros(shape, np.float32) if category_sizes else None
+        n_embedded = recipe.embedding_size * len(category_sizes)
+        sizes = (width + n_embedded, *recipe.hidden_layer_sizes)
+        layers = [Dense.random(a, b, random) for a, b in itertools.pairwise(sizes)]
+        if layers:
+            gain = math.sqrt(sizes[0] / (n_ramps + n_embedded))
+            layers[0] = Dense(layers[0].weight * gain, layers[0].bias, hidden=True)
+        shares = np.log(np.maximum(class_weights / class_weights.sum(), 1e-6)).astype(np.float32)
+        bias = padded(shares, [bucket(len(shares), 32)], -30)
+        self.layers = (*layers, Dense(np.zeros((sizes[-1], len(bias)), np.float32), bias))
+
+    def prepared(self, inputs: Inputs) -> Inputs:
+        shape = (len(inputs.vectors), len(self.ramps.source))
+        return Inputs(padded(inputs.vectors, shape), inputs.raw)
+
+    def __call__(self, inputs: Inputs, noise: Noise | None = None) -> Array:
+        x = self.ramps(inputs.vectors) * jnp.take(self.scales, self.ramps.group, mode="clip")[None]
+        if self.embeddings is not None:
+            codes = inputs.raw + self.settings.code_offsets[None]
+            embedded = jnp.take(self.embeddings, codes, axis=0, mode="clip")
+            x = jnp.concatenate([x, embedded.reshape(x.shape[0], -1)], axis=1)
+        for depth, layer in enumerate(self.layers[:-1]):
+            x = ACTIVATIONS[self.activation](layer(x))
+            if noise is not None:
+                x = noise.dropout(depth, x, self.settings.dropout)
+        return self.layers[-1](x)

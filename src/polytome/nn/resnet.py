@@ -1,0 +1,63 @@
+"""A residual network (He et al., 2016), from weights in the timm and torchvision layout."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from polytome.nn.layers import Convolution
+
+
+class ResidualBlock(eqx.Module):
+    convolutions: tuple[Convolution, ...]
+    shortcut: Convolution | None
+
+    def __call__(self, x: Array) -> Array:
+        skipped = x if self.shortcut is None else self.shortcut(x)
+        for convolution in self.convolutions[:-1]:
+            x = jax.nn.relu(convolution(x))
+        return jax.nn.relu(self.convolutions[-1](x) + skipped)
+
+
+class ResNet(eqx.Module):
+    """Gives the last stage's channels, averaged over the image."""
+
+    stem: Convolution
+    blocks: tuple[ResidualBlock, ...]
+
+    MARK = "layer1.0.conv1.weight"
+
+    @classmethod
+    def from_weights(cls, weights: Mapping[str, np.ndarray], _image_size: int) -> Self:
+        def folded(convolution: str, norm: str, stride: int) -> Convolution:
+            """Batch normalisation is fixed, so it folds into the convolution."""
+            gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+            bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
+            kernel = weights[f"{convolution}.weight"].transpose(2, 3, 1, 0) * gain
+            return Convolution(np.ascontiguousarray(kernel), bias, stride)
+
+        def block(stage: int, index: int) -> ResidualBlock:
+            at, stride = f"layer{stage}.{index}", 2 if stage > 1 and index == 0 else 1
+            # The stride falls on the first 3 x 3 convolution, in basic and bottleneck blocks alike.
+            strides = (1, stride, 1) if f"{at}.conv3.weight" in weights else (stride, 1)
+            steps = (folded(f"{at}.conv{i}", f"{at}.bn{i}", s) for i, s in enumerate(strides, 1))
+            shortcut = None
+            if f"{at}.downsample.0.weight" in weights:
+                shortcut = folded(f"{at}.downsample.0", f"{at}.downsample.1", stride)
+            return ResidualBlock(tuple(steps), shortcut)
+
+        places = ((stage, index) for stage in range(1, 5) for index in range(64))
+        blocks = (block(*at) for at in places if "layer{}.{}.conv1.weight".format(*at) in weights)
+        return cls(folded("conv1", "bn1", 2), tuple(blocks))
+
+    def __call__(self, images: Array) -> Array:
+        x = jax.nn.relu(self.stem(images))
+        margins = ((0, 0), (1, 1), (1, 1), (0, 0))
+        x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), margins)
+        for block in self.blocks:
+            x = block(x)
+        return x.mean(axis=(1, 2))

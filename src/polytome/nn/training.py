@@ -1,0 +1,186 @@
+"""The one training loop: Muon for hidden layers and Adam for the rest, on a cosine schedule."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from polytome.errors import NumericalError
+from polytome.nn.layers import Dense, Fixed, Network, Noise
+from polytome.shapes import padded
+from polytome.sources import Inputs, Source
+
+_CHECKPOINTS = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
+_PREDICTION_ROWS = 256
+_CALL_CELLS = 2**20
+"""The input of one compiled call, which runs as many steps as fit."""
+
+_ADAM = optax.scale_by_adam(b2=0.95)
+_MUON = optax.contrib.scale_by_muon(
+    ns_steps=4,
+    beta=0.9,
+    weight_dimension_numbers=lambda tree: jax.tree.map(
+        lambda _: optax.contrib.MuonDimensionNumbers(), tree
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    scale_rate: float = 1.0
+    """How much faster than the rest a network's `scales` learn."""
+    fuse_steps: bool = True
+    """False for convolutions, which on a CPU run about 20 times slower inside a compiled loop."""
+
+    def rates(self, steps: np.ndarray) -> np.ndarray:
+        done = (steps + 0.5) / self.steps
+        return self.learning_rate * np.minimum(done / 0.05, 1) * (1 + np.cos(np.pi * done)) / 2
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    network: Network
+    step: int
+    loss: float
+    """The mean training loss since the last checkpoint."""
+
+
+class _State(NamedTuple):
+    hidden: Any
+    rest: Any
+    muon: Any
+    adam: Any
+    loss: Any
+
+
+class _Step(NamedTuple):
+    inputs: Inputs
+    labels: Any
+    weights: Any
+    rate: Any
+    seed: Any
+
+
+def _split(network: Network) -> tuple[Network, Network, Network]:
+    """Into hidden layers' weights, other trainable arrays, and fixed parts."""
+
+    def role(node: Any) -> Any:
+        if isinstance(node, Dense):
+            return Dense(0 if node.hidden else 1, 1, node.hidden)  # type: ignore[arg-type]
+        return jax.tree.map(lambda _: 2 if isinstance(node, Fixed) else 1, node)
+
+    roles = jax.tree.map(role, network, is_leaf=lambda node: isinstance(node, Dense | Fixed))
+    hidden, rest, fixed = (
+        jax.tree.map(lambda leaf, its, n=n: leaf if its == n else None, network, roles)
+        for n in range(3)
+    )
+    return hidden, rest, fixed
+
+
+def _step(state: _State, fixed: Network, step: _Step, decay: Array, scale_rate: Array) -> _State:
+    def loss(hidden: Network, rest: Network) -> Array:
+        network = eqx.combine(hidden, rest, fixed)
+        return (network.losses(step.inputs, step.labels, Noise(step.seed)) * step.weights).mean()
+
+    value, gradients = jax.value_and_grad(loss, (0, 1))(state.hidden, state.rest)
+    orthogonal, muon = _MUON.update(gradients[0], state.muon)
+    scaled, adam = _ADAM.update(gradients[1], state.adam)
+
+    def move_hidden(weight: Array, direction: Array) -> Array:
+        # Sized like an Adam step, so that one learning rate serves both.
+        size = 0.2 * math.sqrt(max(weight.shape))
+        return weight - step.rate * (size * direction + decay * weight)
+
+    def move_rest(path: tuple[Any, ...], array: Array, direction: Array) -> Array:
+        if getattr(path[-1], "name", "") == "scales":
+            return array - step.rate * scale_rate * direction
+        return array - step.rate * (direction + (decay * array if array.ndim > 1 else 0))
+
+    hidden = jax.tree.map(move_hidden, state.hidden, orthogonal)
+    rest = jax.tree_util.tree_map_with_path(move_rest, state.rest, scaled)
+    return _State(hidden, rest, muon, adam, state.loss + value)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _run(state: _State, fixed: Network, steps: _Step, count: Array, *settings: Array) -> _State:
+    def body(index: Array | int, state: _State) -> _State:
+        return _step(state, fixed, jax.tree.map(lambda array: array[index], steps), *settings)
+
+    return body(0, state) if len(steps.rate) == 1 else jax.lax.fori_loop(0, count, body, state)
+
+
+def _start(network: Network) -> tuple[_State, Network]:
+    hidden, rest, fixed = _split(network)
+    # Shapes first and NumPy zeros after, as each JAX operation here would compile by itself.
+    muon, adam = jax.tree.map(
+        lambda shape: np.zeros(shape.shape, shape.dtype),
+        jax.eval_shape(lambda: (_MUON.init(hidden), _ADAM.init(rest))),
+    )
+    muon = muon._replace(ns_coeffs=_muon_coefficients())
+    return jax.device_put((_State(hidden, rest, muon, adam, np.float32(0)), fixed), may_alias=False)
+
+
+@functools.cache
+def _muon_coefficients() -> np.ndarray:
+    return np.asarray(_MUON.init(None).ns_coeffs, np.float32)  # type: ignore[union-attr]
+
+
+def train(network: Network, source: Source, schedule: Schedule, seed: int) -> Iterator[Checkpoint]:
+    """Train, yielding checkpoints along the way. The last is the finished network."""
+    state, fixed = _start(network)
+    size, fused = schedule.batch_size, 1
+    if schedule.fuse_steps:
+        row = network.prepared(next(source.in_order(1)).inputs)
+        fused = int(np.clip(_CALL_CELLS // (size * row.vectors.size), 1, 32))
+    batches, random = source.shuffled(fused * size, seed), np.random.default_rng(seed)
+    settings, done = (np.float32(schedule.weight_decay), np.float32(schedule.scale_rate)), 0
+    for share in _CHECKPOINTS:
+        since = done
+        while done < round(share * schedule.steps):
+            batch, count = next(batches), min(fused, schedule.steps - done)
+            arrays = (
+                network.prepared(batch.inputs),
+                batch.labels,
+                batch.weights.astype(np.float32),
+            )
+            steps = _Step(
+                *jax.tree.map(lambda array: array.reshape(fused, size, *array.shape[1:]), arrays),
+                schedule.rates(np.arange(done, done + fused)).astype(np.float32),
+                random.integers(2**32, size=fused, dtype=np.uint32),
+            )
+            # Waiting keeps batches from piling up in memory ahead of the device.
+            state = jax.block_until_ready(_run(state, fixed, steps, np.int32(count), *settings))
+            done += count
+        if done > since:
+            hidden, rest, loss = jax.tree.map(np.array, (state.hidden, state.rest, state.loss))
+            if not np.isfinite(loss):
+                raise NumericalError("The network's loss overflowed. Lower the learning rate.")
+            state = state._replace(loss=jax.device_put(np.float32(0)))
+            trained = eqx.combine(hidden, rest, jax.device_get(fixed))
+            yield Checkpoint(trained, done, float(loss) / (done - since))
+
+
+@jax.jit
+def _forward(network: Network, inputs: Inputs) -> Array:
+    return network(inputs)
+
+
+def predict_logits(network: Network, source: Source) -> np.ndarray:
+    """The network's output for every row of `source`, in order."""
+    on_device, parts = jax.device_put(network), []
+    for batch in source.in_order(_PREDICTION_ROWS):
+        inputs = Inputs(*(padded(part, [_PREDICTION_ROWS]) for part in batch.inputs))
+        logits = _forward(on_device, network.prepared(inputs))
+        parts.append(np.asarray(logits)[: len(batch.labels)])
+    return np.concatenate(parts)

@@ -1,0 +1,120 @@
+"""DINOv2's vision transformer (Oquab et al., 2023), from weights in the Transformers layout."""
+
+import math
+from collections.abc import Mapping
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from polytome.nn.layers import Dense, Weights
+
+_HEAD_SIZE = 64
+
+
+class LayerNorm(eqx.Module):
+    gain: Weights
+    bias: Weights
+
+    def __call__(self, x: Array) -> Array:
+        centred = x - x.mean(axis=-1, keepdims=True)
+        scale = jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + 1e-6)
+        return centred * scale * self.gain[None] + self.bias[None]
+
+
+class TransformerBlock(eqx.Module):
+    attention_norm: LayerNorm
+    query_key_value: Dense
+    attention_output: Dense
+    feed_norm: LayerNorm
+    expand: Dense
+    contract: Dense
+
+    def __call__(self, x: Array, n_tokens: int) -> Array:
+        """`x` is (images x tokens, width), as flat products are the fastest."""
+        width = x.shape[1]
+        parts = self.query_key_value(self.attention_norm(x))
+        parts = parts.reshape(-1, n_tokens, 3, width // _HEAD_SIZE, _HEAD_SIZE)
+        query, key, value = parts.transpose(2, 0, 3, 1, 4)
+        attention = jax.nn.softmax(query @ key.mT / math.sqrt(_HEAD_SIZE))
+        x += self.attention_output((attention @ value).transpose(0, 2, 1, 3).reshape(-1, width))
+        hidden = self.expand(self.feed_norm(x))
+        return x + self.contract(0.5 * hidden * (1 + jax.lax.erf(hidden / math.sqrt(2))))
+
+
+def _bicubic(new: int, old: int) -> np.ndarray:
+    """PyTorch's interpolation (a = -0.75), which the weights were trained with; JAX's differs."""
+    positions = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(positions).astype(int)[:, None] + np.arange(-1, 3)
+    d = np.abs(positions[:, None] - taps)
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    return (weights[:, :, None] * np.eye(old)[taps.clip(0, old - 1)]).sum(axis=1)
+
+
+class VisionTransformer(eqx.Module):
+    """Gives the class token after the last normalisation."""
+
+    patches: Dense
+    class_token: Weights
+    positions: Weights
+    blocks: TransformerBlock
+    """Stacked along a first axis, so that one block is compiled."""
+    norm: LayerNorm
+
+    MARK = "embeddings.cls_token"
+
+    @classmethod
+    def from_weights(cls, weights: Mapping[str, np.ndarray], image_size: int) -> Self:
+        def norm(name: str) -> LayerNorm:
+            return LayerNorm(weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+        def dense(*names: str, scale: np.ndarray | float = 1.0) -> Dense:
+            weight, bias = (
+                np.concatenate([weights[f"{name}.{part}"] for name in names])
+                for part in ("weight", "bias")
+            )
+            return Dense(weight.T * scale, bias * scale)
+
+        def block(at: str) -> TransformerBlock:
+            return TransformerBlock(
+                norm(f"{at}.norm1"),
+                dense(*(f"{at}.attention.attention.{name}" for name in ("query", "key", "value"))),
+                dense(f"{at}.attention.output.dense", scale=weights[f"{at}.layer_scale1.lambda1"]),
+                norm(f"{at}.norm2"),
+                dense(f"{at}.mlp.fc1"),
+                dense(f"{at}.mlp.fc2", scale=weights[f"{at}.layer_scale2.lambda1"]),
+            )
+
+        kernel = weights["embeddings.patch_embeddings.projection.weight"]
+        width, _, patch, _ = kernel.shape
+        learned = weights["embeddings.position_embeddings"][0]
+        old = math.isqrt(len(learned) - 1)
+        stretch = _bicubic(image_size // patch, old)
+        grid = np.einsum(
+            "ia,jb,abw->ijw", stretch, stretch, learned[1:].reshape(old, old, width), optimize=True
+        )
+        depth = sum(name.endswith(".norm1.weight") for name in weights)
+        blocks = [block(f"encoder.layer.{index}") for index in range(depth)]
+        return cls(
+            Dense(
+                np.ascontiguousarray(kernel.transpose(2, 3, 1, 0).reshape(-1, width)),
+                weights["embeddings.patch_embeddings.projection.bias"],
+            ),
+            weights[cls.MARK][0] + learned[:1],
+            grid.reshape(-1, width).astype(np.float32),
+            jax.tree.map(lambda *layers: np.ascontiguousarray(np.stack(layers)), *blocks),
+            norm("layernorm"),
+        )
+
+    def __call__(self, images: Array) -> Array:
+        n, (n_patches, width) = images.shape[0], self.positions.shape
+        side, patch = math.isqrt(n_patches), math.isqrt(len(self.patches.weight) // 3)
+        tiles = images[:, : side * patch, : side * patch].reshape(n, side, patch, side, patch * 3)
+        x = self.patches(tiles.transpose(0, 1, 3, 2, 4).reshape(n, n_patches, -1))
+        first = jnp.broadcast_to(self.class_token[None], (n, 1, width))
+        x = jnp.concatenate([first, x + self.positions[None]], axis=1).reshape(-1, width)
+        x = jax.lax.scan(lambda x, block: (block(x, n_patches + 1), None), x, self.blocks)[0]
+        return self.norm(x.reshape(n, -1, width)[:, 0])
