@@ -1,0 +1,1 @@
+"""Probabilities and labels to metrics, calibration, prediction sets and thresholds."""

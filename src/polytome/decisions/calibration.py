@@ -1,0 +1,69 @@
+"""Blend weights and temperatures: one convex fit on held-out logits."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+_MOST_CELLS = 500_000
+"""A handful of weights needs no more than this many logits."""
+
+
+class Blend(NamedTuple):
+    """The blended logits are weights . (each model's logits) + bias."""
+
+    weights: Any
+    bias: Any
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return log_softmax(np.tensordot(self.weights, logits, 1) + self.bias, axis=1)
+
+    def losses(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return -self.log_probabilities(logits)[np.arange(len(labels)), labels]
+
+
+def even_blend(n_models: int, n_classes: int) -> Blend:
+    return Blend(np.full(n_models, 1 / n_models), np.zeros(n_classes))
+
+
+def fit_blend(
+    logits: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    log_shares: np.ndarray | None = None,
+) -> Blend:
+    """Non-negative weights for (models, rows, classes) logits; their sum is the sharpness.
+
+    The classes' `log_shares` get a weight too, so that useless models give way to the base rates.
+    """
+    n_models, n_rows, n_classes = logits.shape
+    if not n_rows:
+        return even_blend(n_models, n_classes)
+    keep = np.random.default_rng(0).permutation(n_rows)[: max(_MOST_CELLS // n_classes, 2000)]
+    base = np.zeros(n_classes) if log_shares is None else log_shares
+    scores, truth = logits[:, keep].astype(np.float64), (np.arange(len(keep)), labels[keep])
+    shares = (weights[keep] / weights[keep].sum())[:, None]
+    # A fraction of an imagined mistake, or rows that are all right would ask for infinite sharpness.
+    doubt, rivals = 0.25 / (len(keep) + 1), scores.sum(axis=0)
+    rivals[truth] = -np.inf
+    targets = doubt * (np.arange(n_classes) == rivals.argmax(axis=1)[:, None])
+    targets[truth] = 1 - doubt
+
+    def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        blend = vector[:-1]
+        log_p = Blend(blend, vector[-1] * base).log_probabilities(scores)
+        slope = (np.exp(log_p) - targets) * shares
+        # Worth about one row: it evens the weights where the data cannot tell the models apart.
+        uneven = (blend - blend.mean()) / len(keep)
+        gradient = np.append(np.tensordot(scores, slope, 2) + 2 * uneven, slope.sum(axis=0) @ base)
+        return -(log_p * targets * shares).sum() + uneven @ blend, gradient
+
+    start, bounds = [*[0.7 / n_models] * n_models, 0], [*[(0, 20)] * n_models, (0, 1)]
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return Blend(best[:-1], best[-1] * base)
+
+
+def tempered_losses(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's log loss at the best temperature."""
+    return fit_blend(logits[None], labels, weights).losses(logits[None], labels)
