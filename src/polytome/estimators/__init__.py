@@ -1,0 +1,1 @@
+"""Folds, blending, the scikit-learn interface and the model file."""

@@ -1,0 +1,141 @@
+"""From encoded items to a fitted model: the steps that tables and images share."""
+
+import dataclasses
+import importlib.metadata
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+import polytome
+from polytome.data.images import ImageFormat
+from polytome.data.labels import Labels, look_alikes
+from polytome.data.schema import Schema
+from polytome.decisions.policy import Evidence, Policy, make_promise
+from polytome.errors import InputError, listed
+from polytome.estimators.ensemble import Plan, Progress, fit_members
+from polytome.estimators.fitted import Fitted, Training
+from polytome.estimators.folds import Folds, linked_groups, make_folds
+from polytome.estimators.novelty import fit_novelty
+from polytome.estimators.predictor import Predictor
+from polytome.estimators.weights import log_class_weight
+from polytome.features.layout import Layout
+from polytome.sources import ArraySource, Batch, Inputs
+
+_RARE_CLASS_ITEMS = 5
+_MOST_FINGERPRINTS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Training items, after all the work that reads no label."""
+
+    schema: Schema | ImageFormat
+    encoder: Any
+    layout: Layout
+    inputs: Inputs
+    fingerprints: np.ndarray
+    related: tuple[np.ndarray, ...] = ()
+    """Further keys, such as scenes, by which items must share a fold."""
+    notes: tuple[str, ...] = ()
+    readable: np.ndarray | None = None
+    """Positions of the items that are encoded, if some could not be."""
+
+
+@dataclass(frozen=True)
+class Task:
+    labels: Labels
+    target: str | None
+    weights: np.ndarray
+    groups: np.ndarray | None
+    class_weight: Any
+    policy: Policy
+    seed: int
+
+    def take(self, rows: np.ndarray) -> "Task":
+        codes = self.labels.codes[rows]
+        if len(np.unique(codes)) < 2:
+            raise InputError("Two classes are needed, but only one class has usable items.")
+        return dataclasses.replace(
+            self,
+            labels=Labels(self.labels.classes, codes),
+            weights=self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Predictions for training items by members that never saw them. Not saved with a model."""
+
+    rows: np.ndarray
+    """Positions in the training data. A lone holdout, or a class of one, leaves some out."""
+    labels: np.ndarray
+    probabilities: np.ndarray
+    novelty: np.ndarray
+
+
+def _class_notes(labels: Labels, folds: Folds) -> list[str]:
+    notes, rare = [], labels.counts < _RARE_CLASS_ITEMS
+    if rare.any():
+        notes.append(
+            f"Too rare to promise anything about, with under {_RARE_CLASS_ITEMS} items: "
+            f"{listed(labels.classes[rare], 10)}."
+        )
+    if blocked := [labels.classes[c] for c in folds.blocked_classes if not rare[c]]:
+        notes.append(
+            f"Accuracy on new items cannot be estimated for {listed(blocked, 10)}: each is one "
+            "group of related items, which was cut into blocks. Add separate items or scenes."
+        )
+    notes += [
+        f"These classes look alike, and are kept apart: {listed(names)}."
+        for names in look_alikes(labels.classes.tolist())[:5]
+    ]
+    return notes
+
+
+def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple[Fitted, OutOfFold]:
+    labels, n_classes = task.labels, len(task.labels.classes)
+    related = data.related + (() if task.groups is None else (task.groups,))
+    groups = linked_groups(data.fingerprints, *related)
+    folds = make_folds(labels.codes, groups, plan.folds, task.seed, plan.holds_out)
+    source = ArraySource(
+        Batch(data.inputs, labels.codes, task.weights, groups), np.arange(len(groups))
+    )
+    class_bias = log_class_weight(
+        task.class_weight, labels.classes, source.class_weights(n_classes)
+    )
+    blended = fit_members(
+        plan, source, folds, data.layout, n_classes, bool(related), task.seed, progress
+    )
+
+    scored = folds.scored
+    novelty, scores = fit_novelty(source, scored, data.layout, task.seed)
+    probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
+    out_of_fold = OutOfFold(scored, labels.codes[scored], probabilities, scores)
+    # Shuffled, so that the model file does not hold the training file's labels in order.
+    order = np.random.default_rng(task.seed).permutation(len(scored))
+    evidence = Evidence.of(probabilities[order], out_of_fold.labels[order], scores[order], False)
+    promise = make_promise(evidence, task.policy, labels.classes.tolist())
+    predictor = Predictor(
+        data.encoder, blended.ensembles, blended.blend, class_bias, novelty, promise.thresholds
+    )
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "numpy", "scikit-learn")}
+    training = Training(
+        seed=task.seed,
+        versions={"polytome": polytome.__version__, **versions},
+        device=jax.default_backend(),
+        class_counts=labels.counts,
+        folds=folds.count,
+        families=blended.names,
+        accuracy=evidence.accuracy if len(scored) else None,
+        log_loss=evidence.log_loss if len(scored) else None,
+        feature_shares={},
+        curves=blended.curves,
+        notes=(*data.notes, *_class_notes(labels, folds), *blended.notes),
+        fingerprints=np.unique(data.fingerprints)[:_MOST_FINGERPRINTS],
+    )
+    parts = (data.schema, data.layout, predictor, evidence, task.policy, training)
+    return Fitted(labels.classes, task.target, *parts), out_of_fold

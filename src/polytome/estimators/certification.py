@@ -1,0 +1,95 @@
+"""Turning estimated promises into certified ones, on fresh labelled items."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from polytome.data.labels import match_labels
+from polytome.decisions.calibration import Blend, fit_blend
+from polytome.decisions.metrics import decisions_of, has_fallen
+from polytome.decisions.policy import ACCEPT, Evidence, Policy, make_promise, percent
+from polytome.errors import InputError, listed
+from polytome.estimators.fitted import Fitted
+from polytome.estimators.predictor import Outputs
+
+_ITEMS_TO_RETEMPER = 600
+"""With fewer, every item is needed for the bound, and the probabilities stay as they are."""
+_TEMPERING_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Certification:
+    """What `calibrate` did. The shares and the accuracy are those of the certifying items."""
+
+    certifying_items: int
+    tempering_items: int
+    accuracy: float
+    accepted_before: float
+    accepted_after: float
+    notes: tuple[str, ...]
+
+
+def _advice(fitted: Fitted, evidence: Evidence, new_classes: np.ndarray) -> list[str]:
+    notes, earlier = [], fitted.training.accuracy
+    if len(new_classes):
+        notes.append(
+            f"The model lacks {listed(new_classes)}, so those items count as errors. "
+            "Refit with them to add the class."
+        )
+    if earlier is not None and has_fallen(evidence, earlier):
+        notes.append(
+            f"Accuracy has fallen from {percent(earlier)} in training to "
+            f"{percent(evidence.accuracy)}. Refit with these items added, then calibrate on others."
+        )
+    return notes
+
+
+def certify(
+    fitted: Fitted,
+    outputs: Outputs,
+    fingerprints: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    policy: Policy,
+) -> tuple[Fitted, Certification]:
+    seen = fitted.training.has_seen(fingerprints)
+    usable = np.flatnonzero(~seen & (weights > 0))
+    # A copy of an item is no further evidence, and could land on both sides of the split.
+    rows = usable[np.sort(np.unique(fingerprints[usable], return_index=True)[1])]
+    notes = [f"{seen.sum():,} items were trained on, and so are left out."] * bool(seen.any())
+    notes += [f"{len(usable) - len(rows):,} repeats count once."] * (len(rows) < len(usable))
+    labels = match_labels(values, fitted.classes)
+    if not (labels[rows] >= 0).any():
+        cause = "has a class that the model knows" if len(rows) else "is new to the model"
+        raise InputError(f"No item {cause}. Calibrate on fresh items of {listed(fitted.classes)}.")
+
+    predictor = fitted.predictor
+    rows = np.random.default_rng(fitted.training.seed).permutation(rows)
+    split = round(_TEMPERING_SHARE * len(rows)) if len(rows) >= _ITEMS_TO_RETEMPER else 0
+    tempering, rows = rows[:split][labels[rows[:split]] >= 0], rows[split:]
+    logits = np.log(np.maximum(outputs.probabilities, 1e-300)) - predictor.log_class_weight
+    logits = log_softmax(logits, axis=1)
+    sharpness = fit_blend(logits[None, tempering], labels[tempering], weights[tempering]).weights[0]
+    probabilities = outputs.probabilities[rows]
+    before = Evidence.of(probabilities, labels[rows], outputs.novelty[rows], False)
+    if len(tempering):
+        # Never quite zero, which would lose the predictions themselves.
+        sharpness = max(sharpness, 0.05)
+        probabilities = softmax(sharpness * logits[rows] + predictor.log_class_weight, axis=1)
+    evidence = Evidence.of(probabilities, labels[rows], outputs.novelty[rows], True)
+    promise = make_promise(evidence, policy, fitted.classes.tolist())
+    blend = Blend(*(sharpness * part for part in predictor.blend))
+    predictor = dataclasses.replace(predictor, blend=blend, thresholds=promise.thresholds)
+    report = Certification(
+        len(rows),
+        len(tempering),
+        evidence.accuracy,
+        float((decisions_of(before, fitted.promise) == ACCEPT).mean()),
+        float((decisions_of(evidence, promise) == ACCEPT).mean()),
+        (*notes, *_advice(fitted, evidence, np.unique(values[labels < 0]))),
+    )
+    return dataclasses.replace(
+        fitted, predictor=predictor, evidence=evidence, policy=policy
+    ), report

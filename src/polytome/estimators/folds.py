@@ -1,0 +1,89 @@
+"""Which rows each member leaves out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+ALWAYS_TRAINED = -1
+LARGE_ROWS = 100_000
+"""From here one holdout is evidence enough, and five folds would only cost time."""
+_HOLDOUT_SHARE = 0.2
+_LARGEST_HOLDOUT = 20_000
+
+
+@dataclass(frozen=True)
+class Folds:
+    fold: np.ndarray
+    """Each row's fold, or `ALWAYS_TRAINED`."""
+    half: np.ndarray
+    """Splits each fold in two, so that a choice made on one half can be scored on the other."""
+    count: int
+    blocked_classes: np.ndarray
+    """Classes with too few groups, whose held-out rows have relatives in training."""
+
+    @property
+    def scored(self) -> np.ndarray:
+        return np.flatnonzero(self.fold != ALWAYS_TRAINED)
+
+
+def linked_groups(*keys: np.ndarray) -> np.ndarray:
+    """Group numbers such that rows which share any one key share a group."""
+    codes = [np.unique(key, return_inverse=True)[1] for key in keys]
+    if len(codes) == 1:
+        return codes[0]
+    n = len(codes[0])
+    nodes = np.concatenate([(index + 1) * n + code for index, code in enumerate(codes)])
+    size = (len(codes) + 1) * n
+    graph = coo_array(
+        (np.ones(len(nodes)), (np.tile(np.arange(n), len(codes)), nodes)), (size, size)
+    )
+    return np.unique(connected_components(graph, directed=False)[1][:n], return_inverse=True)[1]
+
+
+def _dealt(labels: np.ndarray, groups: np.ndarray, n_slots: int, seed: int) -> np.ndarray:
+    """Deal groups round the slots, class by class and largest first."""
+    sizes = np.bincount(groups)
+    # A group counts toward its rarest class, which most needs spreading.
+    by_rarity = np.argsort(-np.bincount(labels)[labels], kind="stable")
+    owner = np.zeros(len(sizes), labels.dtype)
+    owner[groups[by_rarity]] = labels[by_rarity]
+    first_row = np.full(len(sizes), len(groups))
+    np.minimum.at(first_row, groups, np.arange(len(groups)))
+    # Keyed by position and not by group number, so that renaming groups changes nothing.
+    luck = np.random.default_rng(seed).random(len(groups))[first_row]
+    slots = np.empty(len(sizes), np.int32)
+    slots[np.lexsort((luck, -sizes, owner))] = np.arange(len(sizes)) % n_slots
+    return slots[groups]
+
+
+def make_folds(
+    labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int, holds_out: bool = True
+) -> Folds:
+    """Stratified folds that keep groups whole. One fold, or large data, means one holdout."""
+    if not holds_out:
+        return Folds(
+            np.full(len(labels), ALWAYS_TRAINED), np.zeros_like(labels), 0, np.zeros(0, int)
+        )
+    holdout = n_folds == 1 or len(labels) > LARGE_ROWS
+    parts = n_folds
+    if holdout:
+        parts = round(1 / min(_HOLDOUT_SHARE, _LARGEST_HOLDOUT / len(labels)))
+    slots = _dealt(labels, groups, 2 * parts, seed)
+    fold, half, blocked = slots % parts, slots // parts, []
+    order = np.argsort(labels, kind="stable")
+    for label, rows in enumerate(np.split(order, np.cumsum(np.bincount(labels))[:-1])):
+        if len(rows) == 1:
+            # Left out, its class would be missing from the very member that is scored on it.
+            fold[rows] = ALWAYS_TRAINED
+        elif len(rows) and (fold[rows] == fold[rows[0]]).all():
+            block = np.arange(len(rows)) * 2 * parts // len(rows)
+            fold[rows], half[rows] = block // 2, block % 2
+            blocked.append(label)
+    if holdout:
+        fold[fold != 0] = ALWAYS_TRAINED
+    # Folds that tiny data leaves empty are closed up.
+    used = np.unique(fold[fold != ALWAYS_TRAINED])
+    fold = np.where(fold == ALWAYS_TRAINED, fold, np.searchsorted(used, fold))
+    return Folds(fold, half, len(used), np.array(blocked, int))

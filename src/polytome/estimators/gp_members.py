@@ -1,0 +1,250 @@
+"""Members that are Gaussian processes, built from the public `polytome.gp` blocks."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from polytome import gp
+from polytome.estimators.members import Job, Trained
+from polytome.features.layout import Role
+from polytome.gp.eigenbasis import chunk_rows, solve_in_eigenbasis
+from polytome.gp.linalg import matmul
+from polytome.gp.metric import MetricRecipe, learn_metric
+from polytome.shapes import bucket, padded
+from polytome.sources import Batch, Inputs, Source, sample
+
+KERNELS: dict[str, type[gp.Stationary]] = {
+    "matern12": gp.Matern12,
+    "matern32": gp.Matern32,
+    "matern52": gp.Matern52,
+    "squared_exponential": gp.SquaredExponential,
+}
+INFERENCES = ("eigenbasis", "natural", "lbfgs", "adam", "mcmc")
+_BLOCK_ROWS = 512
+
+
+@dataclass(frozen=True)
+class GPRecipe:
+    kernel: str | gp.Kernel = "matern52"
+    likelihood: gp.Likelihood | None = None
+    """None is the softmax."""
+    n_inducing: int | None = None
+    inference: str = "eigenbasis"
+    max_steps: int | None = None
+    plain: bool = False
+    """One lengthscale per standardised column and the full predictive, as a paper would state."""
+    inducing_points: int = 1024
+    slow_inducing_points: int = 64
+    """For the methods that factorise Kuu at every step."""
+    variance: float = 100.0
+    """Large enough for near-certain predictions; calibration then sets the sharpness."""
+    relative_jitter: float = 3e-4
+    """Above float32's rounding error, so the model is the same one in float64."""
+    steps: int = 30
+    mcmc_draws_kept: int = 200
+    metric: MetricRecipe = dataclasses.field(default_factory=MetricRecipe)
+
+
+class GPMember(eqx.Module):
+    """A GP on some entries of the feature vector, linearly mapped if `projection` is set."""
+
+    entries: np.ndarray | Array
+    projection: np.ndarray | Array | None
+    model: gp.PosteriorMean | gp.SVGP | gp.Draws
+
+    def __call__(self, inputs: Inputs) -> Array:
+        X = project(inputs.vectors, self.entries, self.projection)
+        if isinstance(self.model, gp.PosteriorMean):
+            return self.model(X)
+        return jnp.log(jnp.maximum(self.model.predict_proba(X), 1e-30))
+
+    def relevance(self, n_entries: int) -> np.ndarray:
+        """For each entry of the feature vector, one over its lengthscale."""
+        if self.projection is not None:
+            each = np.linalg.norm(np.reshape(self.projection, (len(self.entries), -1)), axis=1)
+            return np.bincount(self.entries, each, n_entries)
+        model = self.model.mean_model() if isinstance(self.model, gp.Draws) else self.model
+        nodes = jax.tree.leaves(model.kernel, is_leaf=lambda node: isinstance(node, gp.Stationary))
+        kernels = [node for node in nodes if isinstance(node, gp.Stationary)]
+        if len(kernels) != 1:
+            raise AttributeError("The kernel has no single set of lengthscales. See gp.summary.")
+        relevance, entries = np.zeros(n_entries), np.asarray(self.entries)
+        active = list(kernels[0].active_columns or range(len(entries)))
+        relevance[entries[active]] = 1 / np.asarray(kernels[0].lengthscales)
+        return relevance
+
+
+def project(vectors: Any, entries: Any, projection: Any) -> Any:
+    X = vectors[:, entries]
+    if projection is None:
+        return X
+    if projection.ndim == 1:
+        return X * projection[None]
+    return X @ projection if isinstance(X, np.ndarray) else matmul(X, projection)
+
+
+@dataclass(frozen=True)
+class _Projected:
+    """A source as the GP sees it."""
+
+    source: Source
+    entries: np.ndarray
+    projection: np.ndarray | None = None
+
+    def _mapped(self, batch: Batch) -> Batch:
+        X = project(batch.inputs.vectors, self.entries, self.projection)
+        return batch._replace(inputs=Inputs(X, batch.inputs.raw))
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def shuffled(self, size: int, seed: int) -> Iterator[Batch]:
+        return map(self._mapped, self.source.shuffled(size, seed))
+
+    def in_order(self, size: int) -> Iterator[Batch]:
+        return map(self._mapped, self.source.in_order(size))
+
+    def class_weights(self, n_classes: int) -> np.ndarray:
+        return self.source.class_weights(n_classes)
+
+
+def _inducing_points(source: Source, count: int, seed: int) -> np.ndarray:
+    """Different training rows, with rare classes favoured so that each has some."""
+    batch = sample(source, 16 * count, seed)
+    X = batch.inputs.vectors
+    distinct = np.unique(X @ np.random.default_rng(0).random(X.shape[1]), return_index=True)[1]
+    labels = batch.labels[distinct]
+    keys = (
+        np.random.default_rng(seed).exponential(size=len(labels))
+        * np.bincount(labels)[labels] ** 0.5
+    )
+    return X[distinct[np.argsort(keys)[:count]]]
+
+
+def _columns(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return batch.inputs.vectors, batch.labels, batch.weights
+
+
+def _one_pass(source: Source, size: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
+    left = len(source)
+    for batch in itertools.islice(source.shuffled(size, seed), -(-left // size)):
+        yield tuple(array[:left] for array in _columns(batch))
+        left -= size
+
+
+@jax.jit
+def _apply(model: gp.PosteriorMean, X: Array) -> Array:
+    return model(X)
+
+
+def _bucketed(mean: gp.PosteriorMean) -> gp.PosteriorMean:
+    """Padded with repeated points of zero weight, so that members share their compiled code."""
+    (M, D), C = mean.inducing_points.shape, mean.weights.shape[1]
+    points = np.resize(mean.inducing_points, (bucket(M, 256), D)).astype(np.float32)
+    weights = padded(np.asarray(mean.weights), (len(points), bucket(C, 8)))
+    return gp.PosteriorMean(mean.kernel, points, weights)
+
+
+def _with_default_priors(model: gp.SVGP) -> gp.SVGP:
+    for path, parameter in gp.parameters(model).items():
+        if path.startswith("kernel") and parameter.trainable and parameter.prior is None:
+            centre = float(np.log(np.asarray(parameter)).mean())
+            model = gp.with_prior(model, path, gp.LogNormal(centre, 1.0))
+    return model
+
+
+@dataclass(frozen=True)
+class GPFamily:
+    recipe: GPRecipe = dataclasses.field(default_factory=GPRecipe)
+    name: str = "Gaussian process"
+
+    def _space(self, job: Job) -> tuple[gp.Kernel, np.ndarray, np.ndarray | None]:
+        """The kernel, the entries that it reads and their projection."""
+        recipe, layout = self.recipe, job.layout
+        plain = recipe.plain or not isinstance(recipe.kernel, str)
+        entries = np.flatnonzero(~(layout.having(Role.RANK) & plain)).astype(np.int32)
+        if not isinstance(recipe.kernel, str):
+            return recipe.kernel, entries, None
+        kind = KERNELS[recipe.kernel]
+        metric = learn_metric(
+            _Projected(job.train, entries),
+            job.n_classes,
+            ties=(2 * layout.sources + layout.having(Role.RANK))[entries],
+            mix=not plain,
+            grouped=job.grouped,
+            profile=kind.profile,
+            seed=job.seed,
+            recipe=recipe.metric,
+        )
+        if plain:
+            variance = recipe.variance if recipe.inference == "eigenbasis" else 4.0
+            return kind(variance, metric.lengthscales), entries, None
+        width, scales = bucket(len(entries), 32), 1 / metric.lengthscales
+        if metric.mixing is None:
+            projection, entries = padded(scales, [width]), padded(entries, [width])
+        else:
+            projection = padded(scales[:, None] * metric.mixing, [len(entries), width])
+        return kind(recipe.variance), entries, projection.astype(np.float32)
+
+    def _infer(self, kernel: gp.Kernel, source: Source, job: Job) -> tuple[Any, np.ndarray, str]:
+        """The fitted model, its ELBO at each step, and a note if it did not converge."""
+        recipe, seed = self.recipe, job.seed
+        fast = recipe.inference == "eigenbasis"
+        count = recipe.inducing_points if fast else recipe.slow_inducing_points
+        points = _inducing_points(source, recipe.n_inducing or count, seed)
+        likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
+        if fast:
+            known = isinstance(recipe.kernel, str)
+            variance = recipe.variance if known else float(kernel.diagonal(points).mean())
+            jitter = recipe.relative_jitter * variance * max(1, len(points) / 1024)
+            model = gp.SVGP(kernel, likelihood, points, q_diag=True, jitter=jitter)
+            chunks: Any = _one_pass(source, chunk_rows(len(source), len(points)), seed)
+            fit, mean = solve_in_eigenbasis(model, chunks, recipe.max_steps or recipe.steps, seed)
+            return fit.model if recipe.plain else _bucketed(mean), fit.history, ""
+        limit: dict[str, Any] = {"max_steps": recipe.max_steps} if recipe.max_steps else {}
+        model = gp.SVGP(kernel, likelihood, points, q_diag=recipe.inference != "natural")
+        model = gp.freeze(model, "inducing_points")
+        with jax.enable_x64(True):
+            if recipe.inference == "adam":
+                batches = map(_columns, source.shuffled(min(256, len(source)), seed))
+                fit = gp.fit_adam(model, batches, n_data=len(source), **limit)
+            else:
+                X, y, weights = _columns(next(source.in_order(len(source))))
+                if recipe.inference == "mcmc":
+                    sizes: dict[str, Any] = dict.fromkeys(
+                        ("warmup", "draws") if limit else (), max(recipe.max_steps or 0, 20)
+                    )
+                    run = gp.fit_mcmc(
+                        _with_default_priors(model), X, y, weights=weights, seed=seed, **sizes
+                    )
+                    note = f"MCMC{'' if run.converged else ' did not converge'}: {run.message}"
+                    return run.model.thinned(recipe.mcmc_draws_kept), np.zeros(0), note
+                method = gp.fit_lbfgs if recipe.inference == "lbfgs" else gp.fit_natural_gradients
+                fit = method(model, X, y, weights=weights, **limit)
+        note = "" if fit.converged else "The GP had not converged. Raise max_steps for more."
+        return fit.model, fit.history, note
+
+    def fit(self, job: Job) -> Trained:
+        kernel, entries, projection = self._space(job)
+        model, history, note = self._infer(kernel, _Projected(job.train, entries, projection), job)
+        member = GPMember(entries, projection, jax.tree.map(np.asarray, model))
+        logits = [np.zeros((0, job.n_classes), np.float32)]
+        for batch in job.held_out.in_order(_BLOCK_ROWS):
+            inputs = Inputs(*(padded(part, [_BLOCK_ROWS]) for part in batch.inputs))
+            if isinstance(model, gp.PosteriorMean):
+                outputs = _apply(model, project(inputs.vectors, entries, projection))
+            else:
+                with jax.enable_x64(True):
+                    outputs = member(inputs)
+            logits.append(np.asarray(outputs)[: len(batch.labels), : job.n_classes])
+        steps = np.arange(len(history))
+        curve = np.column_stack([steps, -history / len(job.train), np.full(len(steps), np.nan)])
+        return Trained(member, np.concatenate(logits), curve, note)

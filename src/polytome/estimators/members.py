@@ -1,0 +1,38 @@
+"""What a model family provides: a pure job from (rows, fold, seed) to a trained member."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from polytome.features.layout import Layout
+from polytome.sources import ArraySource, Source
+
+
+@dataclass(frozen=True)
+class Job:
+    train: Source
+    held_out: ArraySource
+    halves: np.ndarray
+    layout: Layout
+    n_classes: int
+    grouped: bool
+    """Whether groups hold related rows, and not just repeats."""
+    seed: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    member: Any
+    """A pytree that maps `Inputs` to logits, in at least `n_classes` columns."""
+    held_out_logits: np.ndarray
+    curve: np.ndarray
+    """Rows of (step, training loss, held-out loss or NaN)."""
+    note: str = ""
+
+
+class Family(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def fit(self, job: Job) -> Trained: ...

@@ -1,0 +1,76 @@
+"""Members that are neural networks."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytome import nn
+from polytome.decisions.calibration import tempered_losses
+from polytome.estimators.members import Job, Trained
+from polytome.features.layout import Role
+from polytome.nn.mlp import MLP, MLPRecipe
+from polytome.sources import sample
+
+_JUDGING_CELLS = 20_000
+_FEWEST_JUDGES = 20
+
+
+def _best(losses: np.ndarray, weights: np.ndarray) -> int:
+    """The last checkpoint, unless an earlier one is better by two standard errors."""
+    if len(weights) < _FEWEST_JUDGES:
+        return len(losses) - 1
+    gains = (losses[-1] - losses) * weights / weights.mean()
+    clear_gain = gains.mean(axis=1) - 2 * gains.std(axis=1) / np.sqrt(len(weights))
+    return int(clear_gain.argmax()) if clear_gain.max() > 0 else len(losses) - 1
+
+
+def fit_network(network: nn.Network, schedule: nn.Schedule, job: Job) -> Trained:
+    """Train, and keep the checkpoint that does best on held-out rows.
+
+    Each half of those rows is predicted by the checkpoint that the other half chose, so no row's
+    label shapes its own prediction.
+    """
+    checkpoints = list(nn.train(network, job.train, schedule, job.seed))
+    curve = np.array([(each.step, each.loss, np.nan) for each in checkpoints])
+    logits = np.zeros((len(job.held_out), job.n_classes), np.float32)
+    if not len(job.held_out):
+        return Trained(checkpoints[-1].network, logits, curve)
+
+    def predict(index: int, rows: np.ndarray) -> np.ndarray:
+        outputs = nn.predict_logits(checkpoints[index].network, job.held_out.subset(rows))
+        return outputs[:, : job.n_classes]
+
+    most = max(_JUDGING_CELLS // max(job.n_classes, 10), 500)
+    judges = np.random.default_rng(job.seed).permutation(len(job.held_out))[:most]
+    truth = next(job.held_out.subset(judges).in_order(len(judges)))
+    judged = [predict(index, judges) for index in range(len(checkpoints))]
+    losses = np.zeros((len(checkpoints), len(judges)))
+    for half in (0, 1):
+        own = job.halves[judges] == half
+        for row, outputs in zip(losses, judged, strict=True):
+            row[own] = tempered_losses(outputs[own], truth.labels[own], truth.weights[own])
+        if (others := np.flatnonzero(job.halves != half)).size:
+            logits[others] = predict(_best(losses[:, own], truth.weights[own]), others)
+    curve[:, 2] = np.average(losses, axis=1, weights=truth.weights)
+    return Trained(checkpoints[_best(losses, truth.weights)].network, logits, curve)
+
+
+@dataclass(frozen=True)
+class MLPFamily:
+    recipe: MLPRecipe = dataclasses.field(default_factory=MLPRecipe)
+    name: str = "network"
+
+    def fit(self, job: Job) -> Trained:
+        layout = job.layout
+        network = MLP(
+            sample(job.train, 4096, job.seed).inputs.vectors,
+            layout.having(Role.VALUE, Role.PLAIN),
+            layout.having(Role.VALUE),
+            layout.sources,
+            layout.category_sizes,
+            job.train.class_weights(job.n_classes),
+            self.recipe,
+            job.seed,
+        )
+        return fit_network(network, self.recipe.schedule(len(job.train)), job)

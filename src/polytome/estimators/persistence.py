@@ -1,0 +1,72 @@
+"""Saving and loading classifiers and hand-built `gp` models."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from polytome import gp
+from polytome.data import images, schema
+from polytome.decisions import calibration, policy
+from polytome.errors import InputError
+from polytome.estimators import fitted, gp_members, model_file, novelty, predictor, tables
+from polytome.estimators.base import BaseClassifier
+from polytome.features import columns, layout
+from polytome.nn import layers, mlp
+
+
+@dataclass(frozen=True)
+class SavedClassifier:
+    estimator: BaseClassifier
+    fitted: fitted.Fitted
+
+
+# These classes' names and fields are the file format. To change one, add a migration.
+_TYPES: tuple[type, ...] = (
+    *(SavedClassifier, tables.Classifier, tables.MLPClassifier, tables.GPClassifier),
+    *(fitted.Fitted, fitted.Training, schema.Schema, schema.Column, images.ImageFormat),
+    *(policy.Policy, policy.Evidence, policy.Thresholds, calibration.Blend),
+    *(predictor.Predictor, predictor.Ensemble, novelty.Novelty, gp_members.GPMember),
+    *(layout.Layout, columns.ColumnEncoder, layers.Dense, mlp.MLP, mlp.Ramps, mlp.Settings),
+    *(gp.SVGP, gp.Draws, gp.PosteriorMean, gp.Parameter, gp.Fit, gp.Sampled),
+    *(gp.SquaredExponential, gp.Matern12, gp.Matern32, gp.Matern52),
+    *(gp.White, gp.Linear, gp.Sum, gp.Product, gp.Softmax, gp.RobustMax, gp.Bernoulli),
+    *(gp.Identity, gp.Softplus, gp.Sigmoid, gp.LowerTriangular),
+    *(gp.Normal, gp.LogNormal, gp.Gamma, gp.Beta),
+)
+_GP_MODELS = (eqx.Module, gp.Fit, gp.Sampled)
+
+
+def _savable(estimator: BaseClassifier, seed: int) -> BaseClassifier:
+    """A copy whose generators are replaced by the seed that was drawn."""
+    parameters = estimator.get_params()
+    changes = {
+        n: seed for n, value in parameters.items() if isinstance(value, np.random.RandomState)
+    }
+    return type(estimator)(**copy.deepcopy(estimator.get_params(deep=False))).set_params(**changes)
+
+
+def save(model: Any, path: str | Path) -> None:
+    """Write a fitted classifier, a `gp` model or MCMC draws. An older file is never half replaced."""
+    if isinstance(model, BaseClassifier):
+        check_is_fitted(model)
+        model = SavedClassifier(_savable(model, model.fitted_.training.seed), model.fitted_)
+    elif not isinstance(model, _GP_MODELS):
+        raise InputError(f"A {type(model).__name__} is not a Polytome classifier or gp model.")
+    model_file.write(model, path)
+
+
+def load(path: str | Path, classes: Iterable[type] = ()) -> Any:
+    """Read what `save` wrote. `classes` names any kernels or likelihoods of your own in it."""
+    saved = model_file.read(path, {kind.__name__: kind for kind in (*_TYPES, *classes)})
+    if isinstance(saved, SavedClassifier):
+        saved.estimator.fitted_ = saved.fitted
+        return saved.estimator
+    if not isinstance(saved, _GP_MODELS):
+        raise InputError(f"{path} holds no model.")
+    return saved
