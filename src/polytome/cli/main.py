@@ -1,0 +1,228 @@
+"""The commands' arguments. Each imports its work only when it runs, so that --help is instant."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import polytome
+from polytome.atomic import check_outputs
+from polytome.cli import console
+from polytome.cli import options as o
+from polytome.cli.options import option
+from polytome.errors import InputError
+
+app = typer.Typer(
+    help=polytome.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+_GP, _IMAGES = "Gaussian process (--model gp)", "Images"
+Columns = list[str] | None
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    version: Annotated[bool, option(None, "Print the version.", "--version")] = False,
+) -> None:
+    if version:
+        console.say(f"polytome {polytome.__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(help="A new folder for its files.")] = Path(
+        "polytome-demo"
+    ),
+) -> None:
+    """Fit, report and predict on handwritten digits, with no download."""
+    from polytome.cli import demo
+
+    for arguments in demo.commands(folder):
+        console.say(f"\n$ {console.command(*arguments)}")
+        app([str(argument) for argument in arguments], standalone_mode=False)
+
+
+@app.command()
+def fit(
+    data: o.Labelled,
+    output: o.ModelOutput,
+    model: Annotated[
+        Literal["auto", "mlp", "gp", "cnn"], option(None, "auto blends networks and GPs.")
+    ] = "auto",
+    seed: Annotated[int, option(None, "The same seed gives the same model.", min=0)] = 0,
+    folds: Annotated[int | None, option(None, "Members of each family; 5 by default.")] = None,
+    epochs: Annotated[float | None, option(None, "A network's passes over the data.")] = None,
+    json: o.Json = False,
+    target: o.Target = None,
+    ignore: Annotated[Columns, option("Columns", "Leave a column out.", metavar="COL")] = None,
+    categorical: Annotated[
+        Columns, option("Columns", "Read a column as a category.", metavar="COL")
+    ] = None,
+    group: Annotated[
+        str | None, option("Columns", "Rows with one value share a fold.", metavar="COL")
+    ] = None,
+    use: Annotated[
+        Columns, option("Columns", "Use a column that looks like an id.", metavar="COL")
+    ] = None,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    per_class_coverage: o.PerClassCoverage = None,
+    unknown_rate: o.UnknownRate = None,
+    report: o.Report = None,
+    suspects: o.Suspects = None,
+    out_of_fold: Annotated[Path | None, option("Findings", "Write those predictions here.")] = None,
+    kernel: Annotated[
+        Literal["matern12", "matern32", "matern52", "squared_exponential"] | None,
+        option(_GP, "matern52 by default."),
+    ] = None,
+    likelihood: Annotated[
+        Literal["softmax", "robustmax", "bernoulli"] | None, option(_GP, "softmax by default.")
+    ] = None,
+    inducing: Annotated[int | None, option(_GP, "The number of inducing points.")] = None,
+    inference: Annotated[
+        Literal["eigenbasis", "natural", "lbfgs", "adam", "mcmc"] | None,
+        option(_GP, "Chosen from the likelihood by default."),
+    ] = None,
+    no_calibration: Annotated[
+        bool, option(_GP, "With --folds 1, gives exactly one GP.", "--no-calibration")
+    ] = False,
+    features: Annotated[
+        list[str] | None,
+        option(_IMAGES, "backbone, colour, pixels or autoencoder. Repeatable.", metavar="NAME"),
+    ] = None,
+    backbone: Annotated[str | None, option(_IMAGES, "A hub name, or a folder of weights.")] = None,
+    image_size: Annotated[int | None, option(_IMAGES, "The side, in pixels, to resize to.")] = None,
+    unlabelled: Annotated[Path | None, option(_IMAGES, "More images for the autoencoder.")] = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
+) -> None:
+    """Train a model on a labelled table, or on folders of photos."""
+    given = dict(locals())
+    reading, policy = o.read_options(given), o.policy_settings(given)
+    check_outputs([output, report, suspects, out_of_fold], data)
+    from polytome.cli import fit
+
+    fit.run(fit.Request(**{name: given[name] for name in fit.Request._fields}), reading, policy)
+
+
+@app.command()
+def predict(
+    model: o.Model,
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="A table, an image or a folder tree.")
+    ],
+    output: Annotated[
+        Path | None, option(None, "The CSV to write; else standard output.", "-o", "--output")
+    ] = None,
+    keep: Annotated[
+        Columns, option(None, "Carry a column through to the output.", metavar="COL")
+    ] = None,
+    sort_into: Annotated[Path | None, option(None, "Copy images into a folder per class.")] = None,
+    verbatim: Annotated[
+        bool, option(None, "Do not guard text such as =1+1 from spreadsheets.", "--verbatim")
+    ] = False,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    per_class_coverage: o.PerClassCoverage = None,
+    unknown_rate: o.UnknownRate = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
+) -> None:
+    """Write each item's class, confidence and decision as CSV."""
+    reading, policy = o.read_options(locals()), o.policy_settings(locals())
+    check_outputs([output], [model, data])
+    from polytome.cli import predict
+
+    predict.run(model, data, output, keep or [], sort_into, verbatim, reading, policy)
+
+
+@app.command()
+def evaluate(
+    model: o.Model,
+    data: o.Labelled,
+    json: o.Json = False,
+    report: o.Report = None,
+    suspects: o.Suspects = None,
+    target: o.Target = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
+) -> None:
+    """Score a model on labelled data, and check its promises."""
+    reading = o.read_options(locals())
+    check_outputs([report, suspects], [model, *data])
+    from polytome.cli import evaluate
+
+    evaluate.run(model, data, target, json, report, suspects, reading)
+
+
+@app.command()
+def calibrate(
+    model: o.Model,
+    data: o.Labelled,
+    output: o.ModelOutput,
+    target: o.Target = None,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    per_class_coverage: o.PerClassCoverage = None,
+    unknown_rate: o.UnknownRate = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
+) -> None:
+    """Certify a model's promises on fresh labelled data from where it runs."""
+    reading, policy = o.read_options(locals()), o.policy_settings(locals())
+    check_outputs([output], [model, *data])
+    from polytome.cli import calibrate
+
+    calibrate.run(model, data, output, target, reading, policy)
+
+
+@app.command()
+def inspect(model: o.Model, json: o.Json = False) -> None:
+    """Say what a model reads, how it was trained and what it promises."""
+    from polytome.cli import inspect
+
+    inspect.run(model, json)
+
+
+def main() -> None:
+    console.tolerate_any_text()
+    warnings.showwarning = lambda message, *_, **__: console.note(str(message))
+    try:
+        app(prog_name="polytome")
+    except InputError as error:
+        console.error(str(error))
+        sys.exit(2)
+    except OSError as error:
+        console.error(f"{error.filename or 'Output'}: {error.strerror or error}.")
+        # Python would flush standard output again at exit, and print a second failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(2)
+    except MemoryError:
+        console.error("Out of memory. Use fewer rows or columns, or a larger machine.")
+        sys.exit(2)

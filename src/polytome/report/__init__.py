@@ -1,0 +1,31 @@
+"""Findings about a model: in words, as plots and as one HTML page."""
+
+from typing import TYPE_CHECKING
+
+from polytome.lazy import lazy_names
+from polytome.report.findings import Findings, evaluate
+
+if TYPE_CHECKING:
+    from polytome.report.page import write_report
+    from polytome.report.plots import (
+        plot_confusion,
+        plot_error_curve,
+        plot_importance,
+        plot_reliability,
+        plot_training,
+    )
+
+__all__ = [
+    "Findings",
+    "evaluate",
+    "plot_confusion",
+    "plot_error_curve",
+    "plot_importance",
+    "plot_reliability",
+    "plot_training",
+    "write_report",
+]
+__getattr__ = lazy_names(
+    __name__,
+    {"page": ("write_report",), "plots": tuple(n for n in __all__ if n.startswith("plot_"))},
+)
