@@ -1,0 +1,24 @@
+"""Run Polytome beside its peers, and print the figures of docs/benchmarks.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import tables
+from benchmarks.harness import Run
+
+SUITES = {
+    "tables": tables.default_models,
+    "gp": tables.single_gps,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+parser.add_argument("--data", type=Path, required=True, help="the folder with tables/ and images/")
+parser.add_argument("--quick", action="store_true", help="a few data sets, and one seed")
+options = parser.parse_args()
+if unknown := set(options.suites) - set(SUITES):
+    parser.error(f"there is no suite named {unknown.pop()}")
+with tempfile.TemporaryDirectory() as scratch:
+    for name in options.suites or SUITES:
+        SUITES[name](Run(options.data.resolve(), Path(scratch), options.quick))
