@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 _CACHE_VARIABLE = "POLYTOME_CACHE_DIR"
 _CACHE_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
+_MOST_WORKERS = 10
 _lock = threading.Lock()
 _users = 0
 _host_settings: dict[str, Any] = {}
@@ -76,10 +77,10 @@ class Workers:
 
 
 @contextlib.contextmanager
-def workers(most: int) -> Iterator[Workers]:
+def workers() -> Iterator[Workers]:
     import scipy.linalg  # noqa: F401  # JAX's LAPACK, which must be loaded to be limited.
 
-    pool = ThreadPoolExecutor(min(most, core_count()))
+    pool = ThreadPoolExecutor(min(core_count(), _MOST_WORKERS))
     # Spinning BLAS threads beside XLA's own made fits up to four times slower.
     with compilation_cache(), threadpool_limits(1, "blas"):
         try:

@@ -26,7 +26,7 @@ def run(
     reading: ReadOptions,
 ) -> None:
     model = load_classifier(path)
-    scorer, parts, names, labels, places = Scorer(model.fitted_), [], [], [], []
+    scorer, parts, names, labels, places = Scorer(model), [], [], [], []
     trained_on, first, new_labels = 0, None, set()
     for batch in labelled_batches(data, target, reading, model):
         first = first or batch.items

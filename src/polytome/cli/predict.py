@@ -71,7 +71,7 @@ def run(
 ) -> None:
     model = load_classifier(path)
     promise, classes = model.fitted_.promise_for(**policy), model.classes_
-    scorer = Scorer(model.fitted_, promise.thresholds)
+    scorer = Scorer(model, promise.thresholds)
     if are_images([data], model):
         if keep:
             raise InputError("--keep carries a table's columns, and images have none.")

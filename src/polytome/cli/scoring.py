@@ -7,14 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytome.cli import console
-from polytome.data.images import ImageFormat, Images
+from polytome.data.images import Images
 from polytome.data.schema import OTHER, Schema
 from polytome.data.table import Table
 from polytome.decisions.policy import Thresholds
-from polytome.estimators.fitted import Fitted
+from polytome.estimators.base import BaseClassifier
 from polytome.estimators.predictor import Outputs
-
-_IMAGES_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -26,28 +24,24 @@ class Scored:
 
 
 class Scorer:
-    def __init__(self, fitted: Fitted, thresholds: Thresholds | None = None):
-        self._fitted, self._thresholds = fitted, thresholds
+    def __init__(self, model: BaseClassifier, thresholds: Thresholds | None = None):
+        self._model, self._thresholds = model, thresholds
         self._unseen: Counter[str] = Counter()
 
     def __call__(self, items: Table | Images) -> Iterator[Scored]:
-        schema, run = self._fitted.schema, self._fitted.runner
-        if isinstance(items, Table):
-            assert isinstance(schema, Schema)
-            rows = schema.read(items)
-            for column, codes in zip(schema.categories, rows.codes.T, strict=True):
-                self._unseen[column.name] += int((codes == OTHER).sum())
-            arrays, everything = (rows.numbers, rows.codes), np.ones(len(rows), bool)
-            yield Scored(slice(len(rows)), arrays, run(arrays, self._thresholds), everything)
-            return
-        assert isinstance(schema, ImageFormat)
+        fitted, start = self._model.fitted_, 0
         with console.progress() as progress:
-            for index, batch in enumerate(items.decoded(schema, _IMAGES_AT_ONCE)):
-                console.note(*batch.problems.values())
-                start = index * _IMAGES_AT_ONCE
-                stop, outputs = start + len(batch.pixels), run([batch.pixels], self._thresholds)
-                progress("Images", stop, len(items))
-                yield Scored(slice(start, stop), (batch.pixels,), outputs, batch.readable)
+            for arrays, problems in self._model.batches(items):
+                console.note(*problems.values())
+                size, outputs = len(arrays[0]), fitted.runner(arrays, self._thresholds)
+                if isinstance(fitted.schema, Schema):
+                    for column, codes in zip(fitted.schema.categories, arrays[1].T, strict=True):
+                        self._unseen[column.name] += int((codes == OTHER).sum())
+                else:
+                    progress("Images", start + size, len(items))
+                readable = ~np.isin(np.arange(size), list(problems))
+                yield Scored(slice(start, start + size), arrays, outputs, readable)
+                start += size
 
     @property
     def notes(self) -> list[str]:

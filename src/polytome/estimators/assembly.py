@@ -15,9 +15,10 @@ from polytome.data.labels import Labels, look_alikes
 from polytome.data.schema import Schema
 from polytome.decisions.policy import Evidence, Policy, make_promise
 from polytome.errors import InputError, listed
-from polytome.estimators.ensemble import Plan, Progress, fit_members
+from polytome.estimators.ensemble import Blended, Plan, Progress, fit_members
 from polytome.estimators.fitted import Fitted, Training
-from polytome.estimators.folds import Folds, linked_groups, make_folds
+from polytome.estimators.folds import Folds, linked_groups, make_folds, no_folds
+from polytome.estimators.gp_members import GPMember
 from polytome.estimators.novelty import fit_novelty
 from polytome.estimators.predictor import Predictor
 from polytome.estimators.weights import log_class_weight
@@ -25,6 +26,8 @@ from polytome.features.layout import Layout
 from polytome.sources import ArraySource, Batch, Inputs
 
 _RARE_CLASS_ITEMS = 5
+_LARGE_ROWS = 100_000
+"""From here one holdout is evidence enough, and five folds would only cost time."""
 _MOST_FINGERPRINTS = 2_000_000
 
 
@@ -40,6 +43,8 @@ class Encoded:
     related: tuple[np.ndarray, ...] = ()
     """Further keys, such as scenes, by which items must share a fold."""
     notes: tuple[str, ...] = ()
+    private_notes: tuple[str, ...] = ()
+    """Those that name files, and so are raised as warnings and kept out of the model."""
     readable: np.ndarray | None = None
     """Positions of the items that are encoded, if some could not be."""
 
@@ -96,11 +101,27 @@ def _class_notes(labels: Labels, folds: Folds) -> list[str]:
     return notes
 
 
+def _feature_shares(data: Encoded, blended: Blended) -> dict[str, float]:
+    """Each image feature group's share of the squared distance that the GPs learned."""
+    members = [
+        m for ensemble in blended.ensembles for m in ensemble.members() if isinstance(m, GPMember)
+    ]
+    if isinstance(data.schema, Schema) or not members or members[0].projection is None:
+        return {}
+    layout, spread = data.layout, data.inputs.vectors[:4096].var(axis=0)
+    totals = [np.bincount(layout.sources, spread * m.relevance(len(spread)) ** 2) for m in members]
+    shares = np.mean([total / max(total.sum(), 1e-30) for total in totals], axis=0).tolist()
+    return dict(sorted(zip(layout.source_names, shares, strict=True), key=lambda pair: -pair[1]))
+
+
 def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple[Fitted, OutOfFold]:
     labels, n_classes = task.labels, len(task.labels.classes)
     related = data.related + (() if task.groups is None else (task.groups,))
     groups = linked_groups(data.fingerprints, *related)
-    folds = make_folds(labels.codes, groups, plan.folds, task.seed, plan.holds_out)
+    plan = dataclasses.replace(plan, large=plan.large or len(groups) > _LARGE_ROWS)
+    folds = no_folds(len(groups))
+    if plan.holds_out:
+        folds = make_folds(labels.codes, groups, plan.folds, plan.large, task.seed)
     source = ArraySource(
         Batch(data.inputs, labels.codes, task.weights, groups), np.arange(len(groups))
     )
@@ -132,7 +153,7 @@ def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple
         families=blended.names,
         accuracy=evidence.accuracy if len(scored) else None,
         log_loss=evidence.log_loss if len(scored) else None,
-        feature_shares={},
+        feature_shares=_feature_shares(data, blended),
         curves=blended.curves,
         notes=(*data.notes, *_class_notes(labels, folds), *blended.notes),
         fingerprints=np.unique(data.fingerprints)[:_MOST_FINGERPRINTS],

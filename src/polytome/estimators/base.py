@@ -36,6 +36,12 @@ def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
     return int(value)
 
 
+def positive_or_none(name: str, value: Any) -> float | None:
+    if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < np.inf):
+        raise InputError(f"{name} must be a positive number or None, not {value!r}.")
+    return value
+
+
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
@@ -82,7 +88,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def _prepare(self, items: Any, task: Task, progress: Progress) -> tuple[Encoded, Plan]: ...
 
     @abc.abstractmethod
-    def _batches(self, items: Any) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
+    def batches(self, items: Any) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
         """The prediction function's arguments, with the reason for any item that cannot be read.
 
         There is at least one batch.
@@ -117,6 +123,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         data, plan = self._prepare(
             items if len(rows) == len(items) else items.take(rows), task, progress
         )
+        _warn(data.private_notes)
         if data.readable is not None:
             rows, task = rows[data.readable], task.take(data.readable)
         self.fitted_, folded = assemble(data, task, plan, progress)
@@ -137,7 +144,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         """Probabilities, novelty, decisions and prediction sets, from one pass over `X`."""
         check_is_fitted(self)
         parts = []
-        for arrays, problems in self._batches(self.items(X)):
+        for arrays, problems in self.batches(self.items(X)):
             if problems:
                 raise InputError(next(iter(problems.values())))
             parts.append(self.fitted_.runner(arrays, thresholds))
@@ -200,7 +207,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         changed = self.fitted_.policy.changed(self.classes_.tolist(), **policy)
         weights = checked_sample_weight(sample_weight, len(items))
         outputs, fingerprints, done = [], [], 0
-        for arrays, problems in self._batches(items):
+        for arrays, problems in self.batches(items):
             _warn([f"{reason} It is left out." for reason in problems.values()])
             weights[[done + position for position in problems]] = 0
             outputs.append(self.fitted_.runner(arrays))

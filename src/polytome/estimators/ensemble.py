@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytome.decisions.calibration import Blend, even_blend, fit_blend
-from polytome.estimators.folds import LARGE_ROWS, Folds
+from polytome.estimators.folds import Folds
 from polytome.estimators.members import Family, Job, Trained
 from polytome.estimators.predictor import Ensemble
 from polytome.features.layout import Layout
@@ -27,8 +27,8 @@ class Plan:
     families: Sequence[Family]
     folds: int
     calibration: bool = True
-    refit: bool = True
-    """Whether a lone holdout's member is replaced by one that has seen every row."""
+    large: bool = False
+    """One holdout takes the place of the folds, and its members are kept as they are."""
 
     @property
     def holds_out(self) -> bool:
@@ -71,49 +71,60 @@ def fit_members(
     shares = source.class_weights(n_classes)
     log_shares = np.log(np.maximum(shares / shares.sum(), 1e-12))
 
-    def job(index: int) -> Job:
-        held = folds.fold == index
-        own_seed = int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
+    def job(fold: int, copy: int = 0) -> Job:
+        held = folds.fold == fold
+        own_seed = int(np.random.SeedSequence([seed, fold, copy]).generate_state(1)[0])
         parts = source.subset(~held), source.subset(held), folds.half[held]
         return Job(*parts, layout, n_classes, grouped, own_seed)
 
-    # A job past the last fold leaves nothing out. Large data loses little by keeping its holdout.
-    refit = not folds.count or (folds.count == 1 and plan.refit and len(source) <= LARGE_ROWS)
-    jobs = [job(index) for index in range(folds.count + refit)]
+    # A fold past the last leaves nothing out, and its member replaces a lone holdout's.
+    refit = not folds.count or (folds.count == 1 and not plan.large)
+    # Each is (fold, copy).
+    wanted = {
+        family.name: [
+            (fold, copy)
+            for fold in range(folds.count + refit)
+            for copy in range(family.copies if plan.large else 1)
+        ]
+        for family in plan.families
+    }
     families, notes = list(plan.families), []
-    with workers(len(jobs) * len(families)) as pool:
-        futures: dict[tuple[str, int], Future[Trained]] = {}
+    with workers() as pool:
+        futures: dict[tuple[str, int, int], Future[Trained]] = {}
 
-        def submit(family: Family, index: int) -> Future[Trained]:
-            if (family.name, index) not in futures:
-                futures[family.name, index] = pool.submit(family.fit, jobs[index])
-            return futures[family.name, index]
+        def submit(family: Family, fold: int, copy: int) -> Future[Trained]:
+            if (family.name, fold, copy) not in futures:
+                futures[family.name, fold, copy] = pool.submit(family.fit, job(fold, copy))
+            return futures[family.name, fold, copy]
 
-        progress("Training", 0, len(jobs) * len(families))
+        progress("Training", 0, sum(map(len, wanted.values())))
         if (
             len(families) == 2
-            and len(jobs[0].held_out) >= _ROWS_TO_JUDGE_A_FAMILY
-            and len(jobs) > 1
+            and folds.count > 1
+            and (folds.fold == 0).sum() >= _ROWS_TO_JUDGE_A_FAMILY
         ):
-            first = [submit(family, 0) for family in families]
-            for index in range(len(jobs)):
-                submit(families[0], index)
-            if _second_adds_nothing([future.result() for future in first], jobs[0], log_shares):
+            first = [submit(family, 0, 0) for family in families]
+            for each in wanted[families[0].name]:
+                submit(families[0], *each)
+            if _second_adds_nothing([future.result() for future in first], job(0), log_shares):
                 notes.append(
                     f"The {families.pop().name} added nothing on a first fold, so was left out."
                 )
         # Families alternate, so that their compilations overlap.
-        waiting = [submit(family, index) for index in range(len(jobs)) for family in families]
-        for done, future in enumerate(waiting, 1):
+        queue = sorted(
+            ((each, f) for f in families for each in wanted[f.name]), key=lambda pair: pair[0]
+        )
+        for done, future in enumerate([submit(family, *each) for each, family in queue], 1):
             future.result()
-            progress("Training", done, len(waiting))
-    trained = [[futures[f.name, index].result() for index in range(len(jobs))] for f in families]
+            progress("Training", done, len(queue))
+    trained = [[futures[f.name, *each].result() for each in wanted[f.name]] for f in families]
 
     scored = folds.scored
     logits = np.zeros((len(families), len(scored), n_classes))
-    for family_logits, results in zip(logits, trained, strict=True):
-        for index in range(folds.count):
-            family_logits[folds.fold[scored] == index] = results[index].held_out_logits
+    for family, family_logits, results in zip(families, logits, trained, strict=True):
+        for (fold, _), result in zip(wanted[family.name], results, strict=True):
+            share = (folds.count + refit) / len(results)
+            family_logits[folds.fold[scored] == fold] += share * result.held_out_logits
     blend = even_blend(len(families), n_classes)
     if plan.calibration:
         rows = source.rows[scored]

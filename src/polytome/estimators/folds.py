@@ -7,9 +7,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 ALWAYS_TRAINED = -1
-LARGE_ROWS = 100_000
-"""From here one holdout is evidence enough, and five folds would only cost time."""
-_HOLDOUT_SHARE = 0.2
+_HOLDOUT_PARTS = 5
+_LARGE_HOLDOUT_PARTS = 12
 _LARGEST_HOLDOUT = 20_000
 
 
@@ -44,13 +43,11 @@ def linked_groups(*keys: np.ndarray) -> np.ndarray:
 
 def _dealt(labels: np.ndarray, groups: np.ndarray, n_slots: int, seed: int) -> np.ndarray:
     """Deal groups round the slots, class by class and largest first."""
-    sizes = np.bincount(groups)
+    _, first_row, groups, sizes = np.unique(groups, True, True, True)
     # A group counts toward its rarest class, which most needs spreading.
     by_rarity = np.argsort(-np.bincount(labels)[labels], kind="stable")
     owner = np.zeros(len(sizes), labels.dtype)
     owner[groups[by_rarity]] = labels[by_rarity]
-    first_row = np.full(len(sizes), len(groups))
-    np.minimum.at(first_row, groups, np.arange(len(groups)))
     # Keyed by position and not by group number, so that renaming groups changes nothing.
     luck = np.random.default_rng(seed).random(len(groups))[first_row]
     slots = np.empty(len(sizes), np.int32)
@@ -58,18 +55,18 @@ def _dealt(labels: np.ndarray, groups: np.ndarray, n_slots: int, seed: int) -> n
     return slots[groups]
 
 
+def no_folds(n_rows: int) -> Folds:
+    return Folds(np.full(n_rows, ALWAYS_TRAINED), np.zeros(n_rows, int), 0, np.zeros(0, int))
+
+
 def make_folds(
-    labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int, holds_out: bool = True
+    labels: np.ndarray, groups: np.ndarray, n_folds: int, large: bool, seed: int
 ) -> Folds:
     """Stratified folds that keep groups whole. One fold, or large data, means one holdout."""
-    if not holds_out:
-        return Folds(
-            np.full(len(labels), ALWAYS_TRAINED), np.zeros_like(labels), 0, np.zeros(0, int)
-        )
-    holdout = n_folds == 1 or len(labels) > LARGE_ROWS
-    parts = n_folds
-    if holdout:
-        parts = round(1 / min(_HOLDOUT_SHARE, _LARGEST_HOLDOUT / len(labels)))
+    holdout = n_folds == 1 or large
+    parts = _HOLDOUT_PARTS if holdout else n_folds
+    if large:
+        parts = max(_LARGE_HOLDOUT_PARTS, -(-len(labels) // _LARGEST_HOLDOUT))
     slots = _dealt(labels, groups, 2 * parts, seed)
     fold, half, blocked = slots % parts, slots // parts, []
     order = np.argsort(labels, kind="stable")

@@ -165,6 +165,7 @@ def _with_default_priors(model: gp.SVGP) -> gp.SVGP:
 class GPFamily:
     recipe: GPRecipe = dataclasses.field(default_factory=GPRecipe)
     name: str = "Gaussian process"
+    copies: int = 1
 
     def _space(self, job: Job) -> tuple[gp.Kernel, np.ndarray, np.ndarray | None]:
         """The kernel, the entries that it reads and their projection."""

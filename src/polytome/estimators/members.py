@@ -35,4 +35,8 @@ class Family(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def copies(self) -> int:
+        """How many members, with different seeds, share large data's one holdout."""
+
     def fit(self, job: Job) -> Trained: ...

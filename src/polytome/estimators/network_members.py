@@ -9,6 +9,7 @@ from polytome import nn
 from polytome.decisions.calibration import tempered_losses
 from polytome.estimators.members import Job, Trained
 from polytome.features.layout import Role
+from polytome.nn.convnet import ConvNet, ConvRecipe
 from polytome.nn.mlp import MLP, MLPRecipe
 from polytome.sources import sample
 
@@ -60,6 +61,7 @@ def fit_network(network: nn.Network, schedule: nn.Schedule, job: Job) -> Trained
 class MLPFamily:
     recipe: MLPRecipe = dataclasses.field(default_factory=MLPRecipe)
     name: str = "network"
+    copies: int = 2
 
     def fit(self, job: Job) -> Trained:
         layout = job.layout
@@ -73,4 +75,16 @@ class MLPFamily:
             self.recipe,
             job.seed,
         )
+        return fit_network(network, self.recipe.schedule(len(job.train)), job)
+
+
+@dataclass(frozen=True)
+class ConvFamily:
+    recipe: ConvRecipe = dataclasses.field(default_factory=ConvRecipe)
+    name: str = "convolutional network"
+    copies: int = 2
+
+    def fit(self, job: Job) -> Trained:
+        images = sample(job.train, 4096, job.seed).inputs.raw
+        network = ConvNet(images, job.train.class_weights(job.n_classes), self.recipe, job.seed)
         return fit_network(network, self.recipe.schedule(len(job.train)), job)

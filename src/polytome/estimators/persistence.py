@@ -1,6 +1,5 @@
 """Saving and loading classifiers and hand-built `gp` models."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from polytome import gp
@@ -16,8 +16,10 @@ from polytome.decisions import calibration, policy
 from polytome.errors import InputError
 from polytome.estimators import fitted, gp_members, model_file, novelty, predictor, tables
 from polytome.estimators.base import BaseClassifier
+from polytome.estimators.images import ImageClassifier
 from polytome.features import columns, layout
-from polytome.nn import layers, mlp
+from polytome.features import images as pixels
+from polytome.nn import autoencoder, backbones, convnet, layers, mlp, resnet, vit
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,22 @@ _TYPES: tuple[type, ...] = (
     *(policy.Policy, policy.Evidence, policy.Thresholds, calibration.Blend),
     *(predictor.Predictor, predictor.Ensemble, novelty.Novelty, gp_members.GPMember),
     *(layout.Layout, columns.ColumnEncoder, layers.Dense, mlp.MLP, mlp.Ramps, mlp.Settings),
+    *(
+        ImageClassifier,
+        pixels.ImageEncoder,
+        pixels.Scaling,
+        pixels.Colour,
+        pixels.Pixels,
+        pixels.Code,
+    ),
+    *(layers.Convolution, convnet.ConvNet, autoencoder.CodeNetwork, backbones.Backbone),
+    *(
+        vit.VisionTransformer,
+        vit.TransformerBlock,
+        vit.LayerNorm,
+        resnet.ResNet,
+        resnet.ResidualBlock,
+    ),
     *(gp.SVGP, gp.Draws, gp.PosteriorMean, gp.Parameter, gp.Fit, gp.Sampled),
     *(gp.SquaredExponential, gp.Matern12, gp.Matern32, gp.Matern52),
     *(gp.White, gp.Linear, gp.Sum, gp.Product, gp.Softmax, gp.RobustMax, gp.Bernoulli),
@@ -43,12 +61,14 @@ _GP_MODELS = (eqx.Module, gp.Fit, gp.Sampled)
 
 
 def _savable(estimator: BaseClassifier, seed: int) -> BaseClassifier:
-    """A copy whose generators are replaced by the seed that was drawn."""
+    """The settings, with the seed that was drawn, and without photos or paths."""
     parameters = estimator.get_params()
-    changes = {
+    changes: dict[str, Any] = {
         n: seed for n, value in parameters.items() if isinstance(value, np.random.RandomState)
     }
-    return type(estimator)(**copy.deepcopy(estimator.get_params(deep=False))).set_params(**changes)
+    if isinstance(estimator, ImageClassifier):
+        changes |= {"backbone": estimator.backbone_name, "unlabelled": None}
+    return clone(estimator).set_params(**changes)
 
 
 def save(model: Any, path: str | Path) -> None:

@@ -1,7 +1,6 @@
 """The classifiers for tables."""
 
 import abc
-import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from polytome.data.table import Table, as_table
 from polytome.decisions.leaks import giveaway_columns
 from polytome.errors import InputError, listed
 from polytome.estimators.assembly import Encoded, Task
-from polytome.estimators.base import BaseClassifier, one_of, whole_number
+from polytome.estimators.base import BaseClassifier, one_of, positive_or_none, whole_number
 from polytome.estimators.ensemble import Plan, Progress
 from polytome.estimators.gp_members import INFERENCES, KERNELS, GPFamily, GPMember, GPRecipe
 from polytome.estimators.members import Family
@@ -36,8 +35,7 @@ def _names(names: Names) -> Sequence[str | int]:
 
 def _mlp_family(hidden_layer_sizes: Any, activation: str, epochs: float | None) -> MLPFamily:
     sizes = [whole_number("A layer's size", n, 1, 16_384) for n in np.ravel(hidden_layer_sizes)]
-    if epochs is not None and not (isinstance(epochs, numbers.Real) and 0 < epochs < np.inf):
-        raise InputError(f"epochs must be a positive number or None, not {epochs!r}.")
+    epochs = positive_or_none("epochs", epochs)
     return MLPFamily(MLPRecipe(tuple(sizes), one_of("activation", activation, ACTIVATIONS), epochs))
 
 
@@ -84,7 +82,7 @@ class TableClassifier(BaseClassifier):
         rows = self.schema_.read(items, type(self).__name__)
         return rows.numbers, rows.codes
 
-    def _batches(self, items: Table) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
+    def batches(self, items: Table) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
         yield self._arrays(items), {}
 
     def fingerprints(self, *arrays: np.ndarray) -> np.ndarray:

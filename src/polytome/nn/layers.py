@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from polytome.nn.losses import one_hot, softmax_cross_entropy
+from polytome.shapes import bucket, padded
 from polytome.sources import Inputs
 
 Weights = np.ndarray | Array
@@ -55,6 +56,13 @@ class Dense(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         return x @ self.weight + jnp.expand_dims(self.bias, range(x.ndim - 1))
+
+
+def output_layer(n_inputs: int, class_weights: np.ndarray) -> Dense:
+    """Starts at the base rates. Classes are padded, so that tasks share compiled code."""
+    shares = np.log(np.maximum(class_weights / class_weights.sum(), 1e-6)).astype(np.float32)
+    bias = padded(shares, [bucket(len(shares), 32)], -30)
+    return Dense(np.zeros((n_inputs, len(bias)), np.float32), bias)
 
 
 class Convolution(eqx.Module):

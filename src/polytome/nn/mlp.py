@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from polytome.nn.layers import Dense, Fixed, Network, Noise, Weights
+from polytome.nn.layers import Dense, Fixed, Network, Noise, Weights, output_layer
 from polytome.nn.training import Schedule
 from polytome.shapes import bucket, padded
 from polytome.sources import Inputs
@@ -133,9 +133,7 @@ class MLP(Network):
         if layers:
             gain = math.sqrt(sizes[0] / (n_ramps + n_embedded))
             layers[0] = Dense(layers[0].weight * gain, layers[0].bias, hidden=True)
-        shares = np.log(np.maximum(class_weights / class_weights.sum(), 1e-6)).astype(np.float32)
-        bias = padded(shares, [bucket(len(shares), 32)], -30)
-        self.layers = (*layers, Dense(np.zeros((sizes[-1], len(bias)), np.float32), bias))
+        self.layers = (*layers, output_layer(sizes[-1], class_weights))
 
     def prepared(self, inputs: Inputs) -> Inputs:
         shape = (len(inputs.vectors), len(self.ramps.source))

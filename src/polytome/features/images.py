@@ -1,0 +1,129 @@
+"""Pixels to vectors, in groups that each get a weight of their own. Nothing here reads a label."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from sklearn.utils.extmath import randomized_svd
+
+from polytome.features.colour import colour_histogram
+from polytome.features.layout import Layout, Role
+from polytome.nn.autoencoder import CodeNetwork
+from polytome.nn.backbones import Backbone
+from polytome.nn.convnet import unit_pixels
+from polytome.sources import Inputs
+
+FEATURES = ("backbone", "colour", "pixels", "autoencoder")
+SMALL_SIDE = 32
+"""Raw pixels and the autoencoder see images averaged down to at most this size."""
+_PIXEL_COMPONENTS = 48
+_GROUP_VARIANCE = 64.0
+"""Every group starts with this total variance, and so with an equal say."""
+
+
+def shrunk(pixels: Any) -> Any:
+    """uint8 images of at most `SMALL_SIDE`, by averaging square tiles."""
+    n, step = pixels.shape[0], -(-pixels.shape[1] // SMALL_SIDE)
+    side = pixels.shape[1] // step
+    if step == 1:
+        return pixels
+    tiles = pixels[:, : side * step, : side * step].reshape(n, side, step, side, step, 3)
+    return tiles.astype("float32").mean(axis=(2, 4)).round().astype("uint8")
+
+
+class Colour(eqx.Module):
+    def __call__(self, pixels: Array) -> Array:
+        return colour_histogram(pixels)
+
+
+class Pixels(eqx.Module):
+    def __call__(self, pixels: Array) -> Array:
+        x = unit_pixels(shrunk(pixels), 3)
+        return x.reshape(x.shape[0], x.shape[1] * x.shape[2] * 3)
+
+
+class Code(eqx.Module):
+    network: CodeNetwork
+
+    def __call__(self, pixels: Array) -> Array:
+        return self.network(shrunk(pixels))
+
+
+Extractor = Backbone | Colour | Pixels | Code
+
+
+class Scaling(eqx.Module):
+    """Centres a group's features, and scales them or projects them on principal components."""
+
+    mean: np.ndarray
+    projection: np.ndarray
+
+    def __call__(self, features: Any) -> Any:
+        centred = features - self.mean[None]
+        return centred @ self.projection if self.projection.ndim else centred * self.projection
+
+
+def _fit_scaling(features: np.ndarray, extractor: Extractor) -> Scaling:
+    mean, projection = features.mean(axis=0), np.ones((), np.float32)
+    if isinstance(extractor, Pixels):
+        count = min(_PIXEL_COMPONENTS, *features.shape)
+        projection = randomized_svd(features - mean, count, n_iter=3, random_state=0)[2].T
+    spread = Scaling(mean, projection)(features).var(axis=0).sum()
+    # Relative to the features' size, or rounding error in a constant group would be blown up.
+    spread = max(spread, 1e-4 * (mean**2).sum(), 1e-12)
+    return Scaling(mean, np.asarray(projection * np.sqrt(_GROUP_VARIANCE / spread), np.float32))
+
+
+class ImageEncoder(eqx.Module):
+    """From (n, size, size, 3) uint8 RGB."""
+
+    extractors: tuple[Extractor, ...]
+    scalings: tuple[Scaling, ...]
+    keeps_pixels: bool = eqx.field(static=True)
+    """For a convolutional network, which reads them itself."""
+
+    def __call__(self, pixels: Array) -> Inputs:
+        groups = (
+            scale(extract(pixels))
+            for extract, scale in zip(self.extractors, self.scalings, strict=True)
+        )
+        raw = pixels if self.keeps_pixels else jnp.zeros((pixels.shape[0], 0), jnp.int32)
+        return Inputs(jnp.concatenate(list(groups), axis=1), raw)
+
+    @property
+    def batches(self) -> tuple[int, ...]:
+        return batch_sizes(self.extractors)
+
+    def unscaled(self, vectors: np.ndarray, group: int) -> np.ndarray:
+        """An unprojected group's features, as its extractor gave them."""
+        sizes = [
+            len(s.mean) if not s.projection.ndim else s.projection.shape[1] for s in self.scalings
+        ]
+        scaling, start = self.scalings[group], sum(sizes[:group])
+        return vectors[:, start : start + sizes[group]] / scaling.projection + scaling.mean
+
+
+def batch_sizes(extractors: Sequence[Extractor]) -> tuple[int, ...]:
+    """A backbone is fastest on a few images, whose activations stay in the processor's cache."""
+    return (1, 4) if any(isinstance(each, Backbone) for each in extractors) else (1, 16, 128)
+
+
+@jax.jit
+def extract(extractors: tuple[Extractor, ...], pixels: Array) -> list[Array]:
+    with jax.default_matmul_precision("highest"):
+        return [each(pixels) for each in extractors]
+
+
+def fit_image_encoder(
+    extractors: Mapping[str, Extractor], sample: Sequence[np.ndarray], keeps_pixels: bool
+) -> tuple[ImageEncoder, Layout]:
+    """`sample` holds each extractor's features for some images."""
+    scalings = tuple(map(_fit_scaling, sample, extractors.values()))
+    sizes = [scale(features[:1]).shape[1] for scale, features in zip(scalings, sample, strict=True)]
+    sources = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    layout = Layout(np.full(len(sources), Role.PLAIN, np.int8), sources, tuple(extractors))
+    return ImageEncoder(tuple(extractors.values()), scalings, keeps_pixels), layout
