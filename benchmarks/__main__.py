@@ -4,12 +4,20 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import tables
+from benchmarks import decisions, gp_example, images, tables
 from benchmarks.harness import Run
 
 SUITES = {
     "tables": tables.default_models,
     "gp": tables.single_gps,
+    "gp-example": gp_example.beside_gpflow,
+    "photos": images.photos,
+    "mnist": images.mnist,
+    "backbones": images.backbones,
+    "photo-memory": images.memory,
+    "sets": decisions.sets_and_acceptance,
+    "photo-decisions": decisions.photos,
+    "suspects": decisions.suspect_labels,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

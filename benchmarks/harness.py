@@ -15,10 +15,9 @@ import numpy as np
 ROOT = Path(__file__).parent
 ENVIRONMENTS = {
     "trees": ["catboost==1.2.10", "lightgbm==4.7.0", "mapie==1.6.0", "scikit-learn", "pandas"],
-    "torch": [
-        *("torch==2.13.0", "gpytorch==1.15.2", "transformers==5.27.1"),
-        *("pandas", "pillow", "scikit-learn"),
-    ],
+    "torch": ["torch==2.13.0", "gpytorch==1.15.2", "pandas", "scikit-learn"],
+    "vision": ["torch==2.14.1", "torchvision==0.29.1", "timm", "transformers==5.27.1"],
+    "keras": ["tensorflow==2.22.1", "keras==3.16.0"],
     "gpflow": ["gpflow==2.11.2", "tf-keras", "pandas", "scikit-learn", "setuptools<80"],
 }
 
@@ -31,7 +30,7 @@ def python_of(environment):
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing {wanted}", file=sys.stderr)
         venv.create(folder, with_pip=True, clear=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *wanted.split()], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qq", *wanted.split()], check=True)
         stamp.write_text(wanted)
     return python
 

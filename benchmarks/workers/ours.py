@@ -1,7 +1,39 @@
+import jax
+import numpy as np
+
 import polytome
-from benchmarks.workers.shared import fit_and_predict, load_table
+from benchmarks.workers import shared
 
 
 def table(folder, model, seed, **settings):
     estimator = getattr(polytome, model)(random_state=seed, **settings)
-    return fit_and_predict(estimator, *load_table(folder))
+    return shared.fit_and_predict(estimator, *shared.load_table(folder))
+
+
+def photos(folder, seed):
+    train, test = (shared.load_photos(f"{folder}/{part}") for part in ("train", "test"))
+    return shared.fit_and_predict(polytome.ImageClassifier(random_state=seed), *train, *test)
+
+
+def mnist(path, seed, **settings):
+    estimator = polytome.ImageClassifier(random_state=seed, **settings)
+    return shared.fit_and_predict(estimator, *shared.load_mnist(path))
+
+
+def backbone(name):
+    from polytome.features.images import batch_sizes, extract
+    from polytome.features.weights import load_backbone
+
+    extractors = jax.device_put((load_backbone(name, 224),))
+    batch = np.stack([shared.test_card()] * batch_sizes(extractors)[-1])
+
+    def features():
+        return np.concatenate([extract(extractors, batch)[0] for _ in range(32 // len(batch))])
+
+    return {"rate": shared.best_rate(features, 32), "features": features()[0]}
+
+
+def command(arguments):
+    from polytome.cli.main import app
+
+    return {"seconds": shared.timed(app, arguments, standalone_mode=False)}

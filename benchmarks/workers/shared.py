@@ -25,3 +25,31 @@ def timed(function, *arguments, **keywords):
 def fit_and_predict(model, X, y, X_test, y_test):
     seconds = timed(model.fit, X, y)
     return {"seconds": seconds, "probabilities": model.predict_proba(X_test), "labels": y_test}
+
+
+def three_classes():
+    table = np.loadtxt("examples/three_classes.csv", delimiter=",", skiprows=1)
+    return table[:, :1], table[:, 1].astype(int)
+
+
+def load_photos(folder):
+    """Paths and class numbers, for a folder of class folders."""
+    paths = sorted(Path(folder).glob("*/*.jpg"))
+    return paths, np.unique([path.parent.name for path in paths], return_inverse=True)[1]
+
+
+def load_mnist(path):
+    with np.load(path) as arrays:
+        return [arrays[name] for name in ("x_train", "y_train", "x_test", "y_test")]
+
+
+def test_card():
+    """A 224 x 224 image of waves, the same everywhere, on which backbones are compared."""
+    row, column, channel = np.ogrid[:224, :224, :3]
+    waves = np.sin(row / (5 + 3 * channel)) + np.cos(column * row / 900 + channel)
+    return (127.5 + 63 * waves).astype(np.uint8)
+
+
+def best_rate(function, n_items, repeats=5):
+    function()
+    return n_items / min(timed(function) for _ in range(repeats))

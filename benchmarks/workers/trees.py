@@ -36,3 +36,16 @@ def lightgbm(folder):
     }
     seconds = timed(model.fit, X[~held], y[~held], **stopping)
     return {"seconds": seconds, "probabilities": model.predict_proba(X_test), "labels": y_test}
+
+
+def conformal_sets(arrays, coverages):
+    """MAPIE's split conformal sets around CatBoost, with the top class added."""
+    from mapie.classification import SplitConformalClassifier
+
+    data = np.load(arrays)
+    model = _catboost().fit(data["X_fit"], data["y_fit"])
+    mapie = SplitConformalClassifier(model, coverages, conformity_score="lac", prefit=True)
+    sets = mapie.conformalize(data["X_held"], data["y_held"]).predict_set(data["X_test"])[1]
+    held, test = (model.predict_proba(data[name]) for name in ("X_held", "X_test"))
+    sets[np.arange(len(test)), test.argmax(axis=1)] = True
+    return {"sets": sets, "held": held, "test": test}

@@ -21,6 +21,7 @@ from polytome.estimators.folds import Folds, linked_groups, make_folds, no_folds
 from polytome.estimators.gp_members import GPMember
 from polytome.estimators.novelty import fit_novelty
 from polytome.estimators.predictor import Predictor
+from polytome.estimators.scenes import Scenes
 from polytome.estimators.weights import log_class_weight
 from polytome.features.layout import Layout
 from polytome.sources import ArraySource, Batch, Inputs
@@ -40,8 +41,7 @@ class Encoded:
     layout: Layout
     inputs: Inputs
     fingerprints: np.ndarray
-    related: tuple[np.ndarray, ...] = ()
-    """Further keys, such as scenes, by which items must share a fold."""
+    scenes: Scenes | None = None
     notes: tuple[str, ...] = ()
     private_notes: tuple[str, ...] = ()
     """Those that name files, and so are raised as warnings and kept out of the model."""
@@ -116,8 +116,13 @@ def _feature_shares(data: Encoded, blended: Blended) -> dict[str, float]:
 
 def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple[Fitted, OutOfFold]:
     labels, n_classes = task.labels, len(task.labels.classes)
-    related = data.related + (() if task.groups is None else (task.groups,))
-    groups = linked_groups(data.fingerprints, *related)
+    given = () if task.groups is None else (task.groups,)
+    groups = views = linked_groups(data.fingerprints, *given)
+    if data.scenes is not None:
+        groups, views = (
+            linked_groups(groups, cut) for cut in (data.scenes.scene, data.scenes.view)
+        )
+    related = task.groups is not None or data.scenes is not None
     plan = dataclasses.replace(plan, large=plan.large or len(groups) > _LARGE_ROWS)
     folds = no_folds(len(groups))
     if plan.holds_out:
@@ -128,12 +133,12 @@ def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple
     class_bias = log_class_weight(
         task.class_weight, labels.classes, source.class_weights(n_classes)
     )
-    blended = fit_members(
-        plan, source, folds, data.layout, n_classes, bool(related), task.seed, progress
-    )
+    blended = fit_members(plan, source, folds, data.layout, n_classes, related, task.seed, progress)
 
     scored = folds.scored
-    novelty, scores = fit_novelty(source, scored, data.layout, task.seed)
+    novelty, scores = fit_novelty(
+        ArraySource(source.data._replace(groups=views), source.rows), scored, data.layout, task.seed
+    )
     probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
     out_of_fold = OutOfFold(scored, labels.codes[scored], probabilities, scores)
     # Shuffled, so that the model file does not hold the training file's labels in order.

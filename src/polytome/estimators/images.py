@@ -168,9 +168,7 @@ class ImageClassifier(BaseClassifier):
             f"Accuracy on new items cannot be estimated for {listed(lone, 10)}: the photos of each "
             "look like one scene. Add photos of other items, on other days."
         )
-        return dataclasses.replace(
-            data, related=(scenes.scene,), notes=(note,) * bool(len(lone))
-        ), plan
+        return dataclasses.replace(data, scenes=scenes, notes=(note,) * bool(len(lone))), plan
 
     def batches(self, items: Images) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
         form = self.fitted_.schema

@@ -5,7 +5,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from polytome.features.layout import Layout, Role
+from polytome.features.layout import Layout
 from polytome.sources import ArraySource, sample
 
 _REFERENCES = 1024
@@ -16,12 +16,16 @@ class Novelty(eqx.Module):
     """1 is an ordinary item's distance. Runs on NumPy arrays and under JAX alike."""
 
     entries: np.ndarray
+    weights: np.ndarray
     references: np.ndarray
     typical: np.ndarray
 
     def squared_distances(self, vectors: Any) -> Any:
         xp = vectors.__array_namespace__()
-        X, references = vectors[:, self.entries], self.references.astype(vectors.dtype)
+        X, references = (
+            vectors[:, self.entries] * self.weights[None],
+            self.references.astype(vectors.dtype),
+        )
         norms = (X**2).sum(axis=1)[:, None] + (references**2).sum(axis=1)[None]
         return xp.maximum(norms - 2 * X @ references.T, 0)
 
@@ -34,8 +38,10 @@ def fit_novelty(
 ) -> tuple[Novelty, np.ndarray]:
     """Also the novelty of the `scored` rows, each measured against other groups only."""
     chosen = sample(source, _REFERENCES, seed)
-    entries = np.flatnonzero(~layout.having(Role.RANK)).astype(np.int32)
-    novelty = Novelty(entries, chosen.inputs.vectors[:, entries], np.array(1.0))
+    entries = np.flatnonzero(layout.distance_weights).astype(np.int32)
+    weights = layout.distance_weights[entries]
+    references = chosen.inputs.vectors[:, entries] * weights
+    novelty = Novelty(entries, weights, references, np.array(1.0))
     parts = [np.zeros(0)]
     for batch in source.subset(scored).in_order(_BLOCK_ROWS):
         squared = novelty.squared_distances(batch.inputs.vectors.astype(np.float64))
@@ -45,4 +51,4 @@ def fit_novelty(
         parts.append(np.sqrt(squared.min(axis=1)))
     distances = np.concatenate(parts)
     typical = np.median(distances[distances > 1e-3]) if (distances > 1e-3).any() else 1.0
-    return Novelty(entries, novelty.references, np.array(typical)), distances / typical
+    return Novelty(entries, weights, references, np.array(typical)), distances / typical

@@ -8,39 +8,41 @@ from scipy.cluster.hierarchy import fcluster, linkage
 _SCENE_DISTANCE = 0.2
 """The mean cosine distance within a scene, between a backbone's features."""
 _FEWEST_SCENES = 5
+_FEWEST_VIEWS = 10
 _MOST_CLUSTERED = 2000
 
 
 @dataclass(frozen=True)
 class Scenes:
     scene: np.ndarray
+    view: np.ndarray
+    """A finer cut, for novelty: with a fifth of a class gone, ordinary photos would look new."""
     lone_classes: list[int]
     """Classes whose photos are all one scene, and so were cut into parts."""
 
 
 def _cluster(features: np.ndarray) -> tuple[np.ndarray, bool]:
     if len(features) < 2:
-        return np.zeros(len(features), int), False
+        return np.zeros((2, len(features)), int), False
     unit = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
     chosen = unit[:: -(-len(unit) // _MOST_CLUSTERED)]
     distances = np.maximum(1 - chosen @ chosen.T, 0)[np.triu_indices(len(chosen), 1)]
     tree = linkage(distances, "average")
-    scenes = fcluster(tree, _SCENE_DISTANCE, "distance")
-    lone = bool(scenes.max() == 1)
-    if scenes.max() < _FEWEST_SCENES:
-        scenes = fcluster(tree, _FEWEST_SCENES, "maxclust")
+    natural = fcluster(tree, _SCENE_DISTANCE, "distance")
+    counts = (max(fewest, natural.max()) for fewest in (_FEWEST_SCENES, _FEWEST_VIEWS))
+    scenes, lone = np.stack([fcluster(tree, n, "maxclust") for n in counts]), natural.max() == 1
     if len(chosen) < len(unit):
         blocks = np.array_split(unit, len(unit) // _MOST_CLUSTERED)
-        scenes = scenes[np.concatenate([(block @ chosen.T).argmax(axis=1) for block in blocks])]
+        scenes = scenes[:, np.concatenate([(block @ chosen.T).argmax(axis=1) for block in blocks])]
     return scenes, lone
 
 
 def find_scenes(features: np.ndarray, labels: np.ndarray) -> Scenes:
     """Cluster each class by itself. A class of few scenes is cut finer, so that each fold has some."""
-    scene, lone_classes = np.zeros(len(labels), int), []
+    cuts, lone_classes = np.zeros((2, len(labels)), int), []
     for label in np.unique(labels):
         rows = labels == label
         numbers, lone = _cluster(features[rows])
-        scene[rows] = scene.max() + 1 + numbers
-        lone_classes += [int(label)] * lone
-    return Scenes(scene, lone_classes)
+        cuts[:, rows] = cuts.max() + 1 + numbers
+        lone_classes += [int(label)] * bool(lone)
+    return Scenes(cuts[0], cuts[1], lone_classes)

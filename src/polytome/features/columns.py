@@ -142,4 +142,6 @@ def fit_column_encoder(schema: Schema, rows: Rows) -> tuple[ColumnEncoder, Layou
     )
     names = tuple(column.name for column in (*schema.numbers, *schema.categories))
     sizes = tuple(schema.categories[index].n_codes for index in embedded)
-    return encoder, Layout(np.array(roles, np.int8), np.array(sources, np.int32), names, sizes)
+    kinds = np.array(roles, np.int8)
+    weights = (kinds != Role.RANK).astype(np.float32)
+    return encoder, Layout(kinds, np.array(sources, np.int32), names, weights, sizes)

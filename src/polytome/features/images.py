@@ -125,5 +125,11 @@ def fit_image_encoder(
     scalings = tuple(map(_fit_scaling, sample, extractors.values()))
     sizes = [scale(features[:1]).shape[1] for scale, features in zip(scalings, sample, strict=True)]
     sources = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    layout = Layout(np.full(len(sources), Role.PLAIN, np.int8), sources, tuple(extractors))
+    # By each group's own size and not its spread, so that a set of one colour notices another.
+    weights = [
+        np.sqrt(features.var(axis=0).sum() / max((features**2).sum(axis=1).mean(), 1e-12)) + 0.01
+        for features in sample
+    ]
+    roles = np.full(len(sources), Role.PLAIN, np.int8)
+    layout = Layout(roles, sources, tuple(extractors), np.array(weights, np.float32)[sources])
     return ImageEncoder(tuple(extractors.values()), scalings, keeps_pixels), layout

@@ -23,6 +23,8 @@ class Layout:
     sources: np.ndarray
     """The column, or the group of image features, that each entry comes from."""
     source_names: tuple[str, ...]
+    distance_weights: np.ndarray
+    """What each entry is multiplied by when novelty is measured."""
     category_sizes: tuple[int, ...] = ()
     """For the large categories that a network embeds."""
 

@@ -1,0 +1,77 @@
+"""Photos beside a fine-tuned ResNet-18, digits beside Keras, and backbones beside PyTorch."""
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.harness import print_table, scores
+
+RESNET_EPOCHS = {"shop-citrus": 8, "shop-fruit": 5, "belt-citrus": None}
+BACKBONES = ("facebook/dinov2-small", "timm/resnet18.a1_in1k")
+_HEADER = ["Log loss", "Error %", "Times faster than the peer", "Peak GiB"]
+
+
+def _cells(results, peer=None):
+    loss, error, seconds, peak = scores(results)
+    speed = f"{peer['seconds'] / seconds:.1f}" if peer else ""
+    return f"{loss:.3f}", f"{error:.2f}", speed, f"{peak:.2f}"
+
+
+def _seeds(run, function, **arguments):
+    seeds = range(1 if run.quick else 3)
+    return [run.call(None, function, run.empty_cache(), seed=seed, **arguments) for seed in seeds]
+
+
+def photos(run):
+    rows = []
+    for name, epochs in list(RESNET_EPOCHS.items())[: 1 if run.quick else None]:
+        folder = run.data / "images" / name
+        peer = epochs and run.call("vision", "torch_images.finetune", folder=folder, epochs=epochs)
+        rows.append(
+            [name, "`ImageClassifier`", *_cells(_seeds(run, "ours.photos", folder=folder), peer)]
+        )
+        if peer:
+            rows.append([name, f"ResNet-18, {epochs} epochs", *_cells([peer], peer)])
+    print_table("Photos", ["Data", "Model", *_HEADER], rows)
+
+
+def mnist(run):
+    path, epochs = run.data / "images" / "mnist.npz", 1 if run.quick else 15
+    peer = run.call("keras", "keras_convnet.mnist", path=path, epochs=epochs)
+    rows = [
+        ["Convolutional, the default", *_cells(_seeds(run, "ours.mnist", path=path), peer)],
+        [
+            "GP on pixels",
+            *_cells(_seeds(run, "ours.mnist", path=path, features="pixels", classifier="gp"), peer),
+        ],
+        [f"Keras, {epochs} epochs", *_cells([peer], peer)],
+    ]
+    print_table("MNIST", ["Model", *_HEADER], rows)
+
+
+def backbones(run):
+    rows = []
+    for name in BACKBONES:
+        ours = run.call(None, "ours.backbone", name=name)
+        peer = run.call("vision", "torch_images.backbone", name=name)
+        gap = np.abs(ours["features"] - peer["features"]).max()
+        rows.append([name, f"{ours['rate'] / peer['rate']:.2f}", f"{gap:.0e}"])
+    header = ["Backbone", "Images a second, over PyTorch's", "Largest difference in a feature"]
+    print_table("Backbones, at 224 pixels in float32", header, rows)
+
+
+def memory(run):
+    """Links to 200 made-up photos of 12 megapixels, each of which is decoded afresh."""
+    count, random = 200 if run.quick else 10_000, np.random.default_rng(0)
+    folder = run.scratch / "camera"
+    for index in range(count):
+        path = folder / f"class-{index % 2}" / f"{index}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if index < 200:
+            blobs = random.integers(0, 128 + 127 * (index % 2), (30, 40, 3), np.uint8)
+            Image.fromarray(blobs).resize((4000, 3000), Image.Resampling.BILINEAR).save(path)
+        else:
+            path.hardlink_to(path.with_stem(str(index % 200)))
+    result = run.call(None, "ours.command", arguments=["fit", folder, "-o", run.scratch / "model"])
+    print_table(
+        "Camera photos", ["Photos", "Peak GiB"], [[f"{count:,}", f"{result['peak_gib']:.2f}"]]
+    )
