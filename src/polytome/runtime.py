@@ -1,17 +1,20 @@
 """How compiled code is cached and run, without changing the host program's settings for good."""
 
+import collections
 import contextlib
+import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import platformdirs
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CACHE_VARIABLE = "POLYTOME_CACHE_DIR"
@@ -62,6 +65,30 @@ def core_count() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # JAX's LAPACK, which must be loaded to be limited.
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """BLAS threads spin between calls, which beside XLA's own made fits up to four times slower."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def two_at_a_time(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, in order. A second batch fills the gaps in which XLA leaves cores idle."""
+    with ThreadPoolExecutor(2) as pool:
+        running: collections.deque[Future[Result]] = collections.deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
 class Workers:
     """Threads for members. JAX releases the interpreter lock, and a fork after it starts hangs."""
 
@@ -78,11 +105,8 @@ class Workers:
 
 @contextlib.contextmanager
 def workers() -> Iterator[Workers]:
-    import scipy.linalg  # noqa: F401  # JAX's LAPACK, which must be loaded to be limited.
-
     pool = ThreadPoolExecutor(min(core_count(), _MOST_WORKERS))
-    # Spinning BLAS threads beside XLA's own made fits up to four times slower.
-    with compilation_cache(), threadpool_limits(1, "blas"):
+    with compilation_cache(), one_blas_thread():
         try:
             yield Workers(pool)
         finally:

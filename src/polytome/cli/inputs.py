@@ -94,7 +94,7 @@ def _labelled_rows(table: Table, target: str) -> Dataset:
         return data
     console.note(
         f"{table.source}: {blank.sum():,} rows have no label and are left out "
-        f"(rows {', '.join(map(str, table.rows[blank][:5]))}{', ...' * (blank.sum() > 5)})."
+        f"(rows {', '.join(map(str, table.rows[blank][:5]))}{', ...' * bool(blank.sum() > 5)})."
     )
     return data.take(np.flatnonzero(~blank))
 

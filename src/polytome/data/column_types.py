@@ -64,9 +64,8 @@ def _typed(table: Table, name: str) -> Column | str:
             column = Column(name, "boolean")
         elif present.n_unique() > 10:
             column = Column(name, "number", convention=cells.common_unit(present))
-        if series.dtype == pl.String and series.str.contains(r"^\s*0\d+\s*$").any():
-            if (text := cells.as_text(series)).str.contains(r"^\d*$").all() and _are_codes(text):
-                return _category(table, name)
+        if series.dtype == pl.String and _are_codes(series):
+            return _category(table, name)
         parsed = cells.parse_numbers(table, name, column.convention)
         if parsed.stray.any() and not _mostly_numbers(parsed, cells.as_text(series)):
             return _category(table, name)
@@ -77,7 +76,7 @@ def _typed(table: Table, name: str) -> Column | str:
 
 def _are_codes(text: pl.Series) -> bool:
     """Leading zeros mark codes, such as postcodes, unless they only pad hours or months."""
-    return bool((text.str.len_chars() > 2).any())
+    return text.str.contains(r"^\s*0\d\d+\s*$").any() and not text.str.contains(r"\d[.,]\d").any()
 
 
 def infer_schema(

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ from polytome import limits
 from polytome.data.options import ReadOptions
 from polytome.errors import InputError, listed
 
-# Those that spreadsheets write. Given every encoding, a detector picks rare ones for short files.
+# Those that spreadsheets write. Given every encoding, a detector picks rare ones for short files,
+# and it cannot tell Central European from Western accents, so cp1250 has to be named.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"),
-    *("cp1252", "cp1250", "cp1251", "cp932", "cp949", "gb18030"),
+    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
 )
 _BLOCK_BYTES = 2**17
 _DIALECT_SAMPLE = 2**14
@@ -41,6 +43,11 @@ def _encoding(path: Path) -> str:
     with _open(path) as file:
         blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    if b"\0" not in sample:
+        # A table is mostly digits, which would drown the few words that carry the evidence.
+        sample = b" ".join(
+            dict.fromkeys(w for w in re.split(rb"[\s,;]", sample) if not w.isascii())
+        )
     found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     return found or "utf-8"
 

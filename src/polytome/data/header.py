@@ -41,8 +41,8 @@ def _looks_like_data(row: Sequence[str], below: Sequence[str]) -> bool:
 def _search(rows: Sequence[Sequence[str]], source: str) -> int:
     filled = [index for index, row in enumerate(rows) if _span(row)]
     body = [rows[index] for index in filled[len(filled) // 2 :]]
-    span = statistics.median_high(map(_span, body))
-    count = statistics.median_high(map(_filled, body))
+    span = statistics.median_low(map(_span, body))
+    count = statistics.median_low(map(_filled, body))
     for index, below in zip(filled, [*filled[1:], None], strict=True):
         row = rows[index]
         unnamed_index = not row[0].strip() and _filled(row) == _span(row) - 1

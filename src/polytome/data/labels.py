@@ -53,17 +53,15 @@ def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
     if values.dtype.kind in "Of":
         blank = np.isnan(values) if values.dtype.kind == "f" else np.array([*map(is_blank, values)])
         if blank.any():
-            raise InputError(
-                f"y contains NaN or a blank at position {blank.argmax()}. Drop that row."
-            )
+            raise InputError(f"Input y contains NaN or a blank, at position {blank.argmax()}.")
         if values.dtype.kind == "O" and len({isinstance(value, str) for value in values}) > 1:
             raise InputError("Unknown label type: y mixes text and numbers. Convert it to text.")
     if values.dtype.kind == "O" and len(values) and not isinstance(values[0], str):
         values = np.array(values.tolist())
-    if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
-        raise InputError(
-            "Unknown label type: y is continuous or holds infinity. Classes are text or whole numbers."
-        )
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise InputError("Input y contains infinity, which is not a class.")
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise InputError("Unknown label type: y is continuous. Classes are text or whole numbers.")
     if values.dtype.kind not in "OUbiuf":
         raise InputError(f"Unknown label type: y holds {values.dtype}. Use text or whole numbers.")
     return values

@@ -23,7 +23,7 @@ class Table:
     rows: np.ndarray
     """Each row's number in the source, counting from 1 below the header."""
     source: str = "X"
-    options: ReadOptions = ReadOptions()
+    options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
     named: bool = True
     """False for an array, whose columns have positions only."""
     likely_decimal_comma: bool = False

@@ -32,10 +32,12 @@ def fit_blend(
     labels: np.ndarray,
     weights: np.ndarray,
     log_shares: np.ndarray | None = None,
+    n_groups: int | None = None,
 ) -> Blend:
     """Non-negative weights for (models, rows, classes) logits; their sum is the sharpness.
 
     The classes' `log_shares` get a weight too, so that useless models give way to the base rates.
+    Related rows are less evidence than they seem, so `n_groups` counts the independent ones.
     """
     n_models, n_rows, n_classes = logits.shape
     if not n_rows:
@@ -45,7 +47,8 @@ def fit_blend(
     scores, truth = logits[:, keep].astype(np.float64), (np.arange(len(keep)), labels[keep])
     shares = (weights[keep] / weights[keep].sum())[:, None]
     # A fraction of an imagined mistake, or rows that are all right would ask for infinite sharpness.
-    doubt, rivals = 0.25 / (len(keep) + 1), scores.sum(axis=0)
+    n = min(len(keep), n_groups or n_rows)
+    doubt, rivals = 0.25 / (n + 1), scores.sum(axis=0)
     rivals[truth] = -np.inf
     targets = doubt * (np.arange(n_classes) == rivals.argmax(axis=1)[:, None])
     targets[truth] = 1 - doubt
@@ -55,7 +58,7 @@ def fit_blend(
         log_p = Blend(blend, vector[-1] * base).log_probabilities(scores)
         slope = (np.exp(log_p) - targets) * shares
         # Worth about one row: it evens the weights where the data cannot tell the models apart.
-        uneven = (blend - blend.mean()) / len(keep)
+        uneven = (blend - blend.mean()) / n
         gradient = np.append(np.tensordot(scores, slope, 2) + 2 * uneven, slope.sum(axis=0) @ base)
         return -(log_p * targets * shares).sum() + uneven @ blend, gradient
 

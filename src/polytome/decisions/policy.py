@@ -16,6 +16,7 @@ DECISIONS = ("accept", "unsure", "unknown")
 ACCEPT, UNSURE, UNKNOWN = range(3)
 DEFAULT_ERROR, LOOSEST_DEFAULT_ERROR = 0.05, 0.10
 _NO_LIMIT = 1e300
+_TAIL_ITEMS = 10
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Evidence:
     true_probability: np.ndarray
     novelty: np.ndarray
     certified: bool
+    n_groups: int | None = None
+    """How many of the items are independent, if they come in groups such as scenes."""
 
     @classmethod
     def of(
@@ -157,15 +160,19 @@ def _novelty_threshold(evidence: Evidence, rate: float) -> tuple[float, list[str
     scores = evidence.novelty[evidence.labels >= 0]
     if rate == 0:
         return _NO_LIMIT, []
-    if (floor := _conformal_floor(-scores, rate)) is not None:
+    count = min(len(scores), evidence.n_groups or len(scores))
+    if count >= _items_for(rate) and (floor := _conformal_floor(-scores, rate)) is not None:
         return -floor, []
     note = (
-        f"Holding 'unknown' to {percent(rate)} of ordinary items takes {_items_for(rate)} held-out "
-        f"items, and there are {len(scores)}. "
+        f"Holding 'unknown' to {percent(rate)} of ordinary items takes {_items_for(rate)} "
+        f"independent held-out items, and there are {count}. "
     )
-    if len(scores) < 10:
+    if len(scores) < _TAIL_ITEMS:
         return _NO_LIMIT, [note + "Nothing will be called unknown."]
-    return float(scores.max()), [note + f"It may cost {percent(1 / (len(scores) + 1))}."]
+    # A new group tops them all with a chance of 1 / (count + 1). An exponential tail does the rest.
+    tail = np.sort(scores)[-max(_TAIL_ITEMS, len(scores) // 10) :]
+    margin = (tail[1:] - tail[0]).mean() * math.log(1 / (rate * (count + 1)))
+    return float(tail[-1] + margin), [note + "The threshold is extrapolated."]
 
 
 def _candidate_thresholds(

@@ -144,6 +144,7 @@ def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple
     # Shuffled, so that the model file does not hold the training file's labels in order.
     order = np.random.default_rng(task.seed).permutation(len(scored))
     evidence = Evidence.of(probabilities[order], out_of_fold.labels[order], scores[order], False)
+    evidence = dataclasses.replace(evidence, n_groups=len(np.unique(views[scored])))
     promise = make_promise(evidence, task.policy, labels.classes.tolist())
     predictor = Predictor(
         data.encoder, blended.ensembles, blended.blend, class_bias, novelty, promise.thresholds

@@ -128,7 +128,8 @@ def fit_members(
     blend = even_blend(len(families), n_classes)
     if plan.calibration:
         rows = source.rows[scored]
-        blend = fit_blend(logits, source.data.labels[rows], source.data.weights[rows], log_shares)
+        labels, weights, groups = (part[rows] for part in source.data[1:])
+        blend = fit_blend(logits, labels, weights, log_shares, len(np.unique(groups)))
     kept = [results[-1:] if refit else results for results in trained]
     notes += dict.fromkeys(results[0].note for results in kept if results[0].note)
     return Blended(

@@ -8,7 +8,7 @@ import numpy as np
 
 from polytome import nn
 from polytome.data.fingerprints import pixel_fingerprints
-from polytome.data.images import ImageFormat, Images
+from polytome.data.images import Decoded, ImageFormat, Images
 from polytome.errors import InputError
 from polytome.estimators.assembly import Encoded
 from polytome.estimators.ensemble import Progress
@@ -21,7 +21,7 @@ from polytome.features.images import (
     shrunk,
 )
 from polytome.nn.autoencoder import Autoencoder, autoencoder_schedule
-from polytome.runtime import compilation_cache
+from polytome.runtime import compilation_cache, two_at_a_time
 from polytome.shapes import padded
 from polytome.sources import ArraySource, Batch, Inputs
 
@@ -73,13 +73,16 @@ def _extracted(
     """In a random order, so that the first images are a fair sample. Fills `problems`."""
     order, size = np.random.default_rng(0).permutation(len(images)), batch_sizes(extractors)[-1]
     on_device = jax.device_put(extractors)
-    for index, batch in enumerate(images.take(order).decoded(form, size)):
+
+    def features_of(batch: Decoded) -> tuple[Decoded, list[np.ndarray]]:
+        with jax.enable_x64(False):
+            return batch, jax.device_get(extract(on_device, padded(batch.pixels, [size])))
+
+    batches = two_at_a_time(features_of, images.take(order).decoded(form, size))
+    for index, (batch, features) in enumerate(batches):
         rows, ok = order[index * size : (index + 1) * size], batch.readable
         problems.update({rows[place]: reason for place, reason in batch.problems.items()})
-        features = extract(on_device, padded(batch.pixels, [size]))
-        yield _Extracted(
-            rows[ok], [np.asarray(f)[: len(rows)][ok] for f in features], batch.pixels[ok]
-        )
+        yield _Extracted(rows[ok], [f[: len(rows)][ok] for f in features], batch.pixels[ok])
         progress("Reading images", index * size + len(rows), len(images))
 
 
@@ -97,7 +100,7 @@ def encode_images(
         else np.zeros((n, 0), np.int32)
     )
     fingerprints, waiting, vectors = np.zeros(n, np.uint64), [], None
-    with compilation_cache(), jax.enable_x64(False):
+    with compilation_cache():
         batches = _extracted(images, form, tuple(extractors.values()), problems, progress)
         seen = 0
         for batch in batches:

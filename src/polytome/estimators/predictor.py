@@ -12,7 +12,7 @@ from jax import Array
 from polytome.decisions.calibration import Blend
 from polytome.decisions.policy import Thresholds
 from polytome.estimators.novelty import Novelty
-from polytome.runtime import compilation_cache
+from polytome.runtime import compilation_cache, two_at_a_time
 from polytome.shapes import padded
 from polytome.sources import Inputs
 
@@ -97,11 +97,13 @@ class Runner:
         if thresholds is not None:
             predictor = eqx.tree_at(lambda p: p.thresholds, predictor, thresholds)
         size = next((size for size in self._batch_sizes if size >= n), self._batch_sizes[-1])
-        parts = []
-        with compilation_cache(), jax.enable_x64(True), jax.default_matmul_precision("highest"):
-            for start in range(0, max(n, 1), size):
-                block = [padded(array[start : start + size], [size]) for array in arrays]
-                parts.append(
-                    Outputs(*(np.asarray(a)[: n - start] for a in _run(predictor, *block)))
-                )
-        return Outputs.joined(parts)
+
+        def block(start: int) -> Outputs:
+            rows = [padded(array[start : start + size], [size]) for array in arrays]
+            with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+                return Outputs(*(np.asarray(a)[: n - start] for a in _run(predictor, *rows)))
+
+        with compilation_cache():
+            if n <= size:
+                return block(0)
+            return Outputs.joined([block(0), *two_at_a_time(block, range(size, n, size))])

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 _SCENE_DISTANCE = 0.2
 """The mean cosine distance within a scene, between a backbone's features."""
 _FEWEST_SCENES = 5
-_FEWEST_VIEWS = 10
+_FEWEST_VIEWS = 15
 _MOST_CLUSTERED = 2000
 
 
@@ -16,7 +16,7 @@ _MOST_CLUSTERED = 2000
 class Scenes:
     scene: np.ndarray
     view: np.ndarray
-    """A finer cut, for novelty: with a fifth of a class gone, ordinary photos would look new."""
+    """For novelty. Where scenes had to be cut up, a finer cut, or ordinary photos look new."""
     lone_classes: list[int]
     """Classes whose photos are all one scene, and so were cut into parts."""
 
@@ -29,7 +29,8 @@ def _cluster(features: np.ndarray) -> tuple[np.ndarray, bool]:
     distances = np.maximum(1 - chosen @ chosen.T, 0)[np.triu_indices(len(chosen), 1)]
     tree = linkage(distances, "average")
     natural = fcluster(tree, _SCENE_DISTANCE, "distance")
-    counts = (max(fewest, natural.max()) for fewest in (_FEWEST_SCENES, _FEWEST_VIEWS))
+    enough = natural.max() >= _FEWEST_SCENES
+    counts = (natural.max(),) * 2 if enough else (_FEWEST_SCENES, _FEWEST_VIEWS)
     scenes, lone = np.stack([fcluster(tree, n, "maxclust") for n in counts]), natural.max() == 1
     if len(chosen) < len(unit):
         blocks = np.array_split(unit, len(unit) // _MOST_CLUSTERED)

@@ -18,6 +18,7 @@ _SKETCH_SIZE = 12
 _INDICATOR_HEIGHT = 2.0
 """Makes a balanced indicator's variance 1, like a standardised number's."""
 _STATISTICS_ROWS = 50_000
+_DONORS = 256
 _FARTHEST = 1e6
 
 
@@ -25,6 +26,9 @@ class ColumnEncoder(eqx.Module):
     """Runs on NumPy arrays for training, and under JAX as part of the prediction function."""
 
     fill: np.ndarray
+    donors: np.ndarray
+    """Some standardised training rows, to fill blanks that training gave no example of."""
+    never_blank: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
     ranked: np.ndarray
@@ -40,9 +44,25 @@ class ColumnEncoder(eqx.Module):
 
     def __call__(self, numbers: Any, codes: Any) -> Inputs:
         xp = numbers.__array_namespace__()
-        blank = xp.isnan(numbers)
-        values = (xp.where(blank, self.fill[None], numbers) - self.centre[None]) / self.scale[None]
-        values = xp.clip(values, -_FARTHEST, _FARTHEST)
+        blank, values = xp.isnan(numbers), self._standardised(numbers)
+        # The median could be another class's value, so the most alike rows supply it.
+        known, donors = xp.where(blank, 0.0, 1.0), self.donors.astype(values.dtype)
+        gaps = known @ (donors**2).T - 2 * (known * values) @ donors.T
+        gaps = xp.maximum(gaps + (known * values**2).sum(axis=1, keepdims=True), 0)
+        nearest = gaps.min(axis=1, keepdims=True)
+        shares = xp.exp((nearest - gaps) / (0.5 * nearest + 0.02))
+        borrowed = shares @ donors / shares.sum(axis=1, keepdims=True)
+        return self._inputs(
+            xp.where(blank & self.never_blank[None], borrowed, values), blank, codes
+        )
+
+    def _standardised(self, numbers: Any) -> Any:
+        xp = numbers.__array_namespace__()
+        filled = xp.where(xp.isnan(numbers), self.fill[None], numbers)
+        return xp.clip((filled - self.centre[None]) / self.scale[None], -_FARTHEST, _FARTHEST)
+
+    def _inputs(self, values: Any, blank: Any, codes: Any) -> Inputs:
+        xp = values.__array_namespace__()
         rises = (values[:, self.ranked][None] - self.rank_starts[:, None]) * self.rank_slopes[
             :, None
         ]
@@ -57,13 +77,14 @@ class ColumnEncoder(eqx.Module):
         return padded(self.scale, [n_columns], 1 / _INDICATOR_HEIGHT)
 
     def encode(self, rows: Rows) -> Inputs:
-        """All rows as float32, a block at a time."""
+        """The training rows as float32, a block at a time."""
         size = max(1, 2**15 // max(1, len(self.ranked)))
         first = self(rows.numbers[:1], rows.codes[:1])
         vectors = np.empty((len(rows), first.vectors.shape[1]), np.float32)
         for start in range(0, len(rows), size):
             block = rows[start : start + size]
-            vectors[start : start + size] = self(block.numbers, block.codes).vectors
+            values, blank = self._standardised(block.numbers), np.isnan(block.numbers)
+            vectors[start : start + size] = self._inputs(values, blank, block.codes).vectors
         return Inputs(vectors, rows.codes[:, self.embedded])
 
 
@@ -127,8 +148,11 @@ def fit_column_encoder(schema: Schema, rows: Rows) -> tuple[ColumnEncoder, Layou
         sources += [n_numbers + index] * table.shape[1]
         roles += [Role.SKETCH if large else Role.PLAIN] * table.shape[1]
 
+    donors = rows.numbers[random.permutation(len(rows))[:_DONORS]]
     encoder = ColumnEncoder(
         fill,
+        ((np.where(np.isnan(donors), fill, donors) - centre) / scale).astype(np.float32),
+        ~np.isin(np.arange(n_numbers), with_blanks),
         centre,
         scale,
         np.array(ranked, np.int32),

@@ -1,11 +1,13 @@
 """General optimisers of the ELBO plus the trainable parameters' log prior."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
@@ -14,6 +16,11 @@ from polytome.errors import InputError
 from polytome.gp.checks import checked_result
 from polytome.gp.parameters import log_prior, partition
 from polytome.gp.svgp import SVGP
+from polytome.runtime import one_blas_thread
+
+_CURVATURE_PAIRS = 50
+"""Five times SciPy's default, which takes a third of the steps; memory caps it for large models."""
+_CURVATURE_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -50,41 +57,43 @@ def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-@jax.jit
-def _flat_loss(vector: Array, trainable: SVGP, frozen: SVGP, *data: Array) -> tuple[Array, Array]:
+@functools.partial(jax.jit, static_argnums=2)
+def _flat_loss(vector: Array, leaves: list[Array], structure: Any) -> Array:
+    """The loss, then its gradient. Flat in and out, as walking a model costs more than a step."""
+    trainable, *rest = jax.tree.unflatten(structure, leaves)
     unflatten = ravel_pytree(trainable)[1]
-    return jax.value_and_grad(lambda v: loss(unflatten(v), frozen, *data))(vector)
+    value, gradient = jax.value_and_grad(lambda v: loss(unflatten(v), *rest))(vector)
+    return jnp.append(value, gradient)
 
 
 def fit_lbfgs(model: SVGP, X: Any, y: Any, *, max_steps: int = 1000, weights: Any = None) -> Fit:
     """Fit every trainable parameter on all rows at once. Best for small data, in float64."""
     from scipy.optimize import minimize
-    from threadpoolctl import threadpool_limits
 
     X, y = model.checked_data(X, y)
     trainable, frozen = split_for_fitting(model)
     leaves, structure = jax.tree.flatten(trainable)
     start = np.concatenate([np.ravel(leaf) for leaf in leaves]).astype(np.float64)
-    arguments = jax.device_put((trainable, frozen, X, y, checked_weights(weights, len(X))))
-    evaluate = _flat_loss.lower(start, *arguments).compile()
-    first = float(checked_result(evaluate(start, *arguments))[0])
+    arrays, layout = jax.tree.flatten((trainable, frozen, X, y, checked_weights(weights, len(X))))
+    arrays = jax.device_put(arrays)
+    first = float(checked_result(np.asarray(_flat_loss(start, arrays, layout)))[0])
     history = [-first]
 
     def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = (np.asarray(a, np.float64) for a in evaluate(vector, *arguments))
-        if np.isfinite(value) and np.isfinite(gradient).all():
-            return float(value), gradient
+        result = np.asarray(_flat_loss(vector, arrays, layout), np.float64)
+        if np.isfinite(result).all():
+            return result[0], result[1:]
         # A failed factor counts as a very bad step, so the line search backs off.
-        return first + 10 * abs(first) + 1, np.zeros_like(gradient)
+        return first + 10 * abs(first) + 1, np.zeros_like(vector)
 
-    # BLAS threads spin between these tiny calls, and would take the cores from XLA.
-    with threadpool_limits(1 if len(model.q_mu.unconstrained) < 200 else None, "blas"):
+    pairs = int(np.clip(_CURVATURE_CELLS // len(start), 10, _CURVATURE_PAIRS))
+    with one_blas_thread():
         result = minimize(
             objective,
             start,
             jac=True,
             method="L-BFGS-B",
-            options={"maxiter": max_steps, "maxfun": 20 * max_steps},
+            options={"maxiter": max_steps, "maxfun": 20 * max_steps, "maxcor": pairs},
             callback=lambda intermediate_result: history.append(-intermediate_result.fun),
         )
     pieces = np.split(result.x, np.cumsum([np.size(leaf) for leaf in leaves])[:-1])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -89,11 +90,17 @@ class Stationary(Kernel):
     def profile(squared_distance: Array) -> Array:
         """The correlation at a squared distance: 1 at zero."""
 
-    def scaled(self, X: ArrayLike) -> Array:
-        return _active(X, self.active_columns, self.lengthscales) / self.lengthscales.value
-
     def __call__(self, X: ArrayLike, X2: ArrayLike | None = None) -> Array:
-        distances = squared_distances(self.scaled(X), None if X2 is None else self.scaled(X2))
+        left = _active(X, self.active_columns, self.lengthscales)
+        right = left if X2 is None else _active(X2, self.active_columns, self.lengthscales)
+        if left.shape[1] != right.shape[1]:
+            raise InputError(
+                f"Cannot compare rows of {left.shape[1]} and {right.shape[1]} columns."
+            )
+        # Centred first, or a column far from zero would cancel the others' digits.
+        origin = jax.lax.stop_gradient(right.mean(axis=0, keepdims=True))
+        left, right = ((a - origin) / self.lengthscales.value.reshape(1, -1) for a in (left, right))
+        distances = squared_distances(left, None if X2 is None else right)
         return self.variance.value * self.profile(distances)
 
     def diagonal(self, X: ArrayLike) -> Array:
@@ -159,7 +166,9 @@ class Linear(Kernel):
         self.active_columns = _column_numbers(active_columns)
 
     def _scaled(self, X: ArrayLike) -> Array:
-        return _active(X, self.active_columns, self.variance) * jnp.sqrt(self.variance.value)
+        return _active(X, self.active_columns, self.variance) * jnp.sqrt(
+            self.variance.value
+        ).reshape(1, -1)
 
     def __call__(self, X: ArrayLike, X2: ArrayLike | None = None) -> Array:
         return matmul(self._scaled(X), self._scaled(X if X2 is None else X2).T)

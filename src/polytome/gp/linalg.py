@@ -16,14 +16,10 @@ def matmul(left: ArrayLike, right: ArrayLike) -> Array:
 
 
 def squared_distances(X: Array, X2: Array | None = None) -> Array:
+    """For rows that are centred near zero."""
     other = X if X2 is None else X2
-    if X.shape[1] != other.shape[1]:
-        raise ValueError(f"Cannot compare rows of {X.shape[1]} and {other.shape[1]} columns.")
     if X.shape[1] <= _DIRECT_COLUMNS:
         return ((X[:, None, :] - other[None, :, :]) ** 2).sum(axis=-1)
-    # Centring keeps a column far from zero from cancelling the others' digits.
-    centre = jax.lax.stop_gradient(other.mean(axis=0))
-    X, other = X - centre, other - centre
     norms = (X**2).sum(axis=1)[:, None] + (other**2).sum(axis=1)[None, :]
     distances = jnp.maximum(norms - 2 * matmul(X, other.T), 0)
     return jnp.where(jnp.eye(len(X), dtype=bool), 0, distances) if X2 is None else distances

@@ -1,7 +1,6 @@
 """NUTS over the inducing values and kernel parameters (Hensman et al., 2015)."""
 
 import functools
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from threadpoolctl import threadpool_limits
 
 from polytome.errors import InputError, listed
 from polytome.gp.checks import checked_result
@@ -20,6 +18,7 @@ from polytome.gp.fitting import checked_weights
 from polytome.gp.linalg import matmul
 from polytome.gp.parameters import freeze, log_prior, parameters, partition
 from polytome.gp.svgp import SVGP, in_blocks
+from polytome.runtime import core_count, one_blas_thread
 
 
 class Draws(eqx.Module):
@@ -196,7 +195,7 @@ def fit_mcmc(
         with jax.enable_x64(double):  # The setting belongs to a thread.
             return jax.device_get(compiled(key, vector, data, target_acceptance))
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(core_count()) as pool:
         positions, divergences = zip(*pool.map(chain, keys, vectors), strict=True)
     if sum(divergences) == chains * draws:
         checked_result(np.nan)
@@ -218,4 +217,5 @@ def diagnose(values: Array) -> tuple[Array, Array]:
     """R-hat and bulk effective sample size of (chains, draws, size) (Vehtari et al., 2021)."""
     from blackjax import diagnostics
 
-    return diagnostics.rhat(values), diagnostics.ess_bulk(values)
+    with jax.numpy_rank_promotion("allow"):
+        return diagnostics.rhat(values), diagnostics.ess_bulk(values)

@@ -113,7 +113,9 @@ def _step(
     return jax.tree.map(lambda v, d, rate: v - rate * d, p, direction, rates), state
 
 
-def _subset(batch: Batch, shape: tuple[int, int], n_classes: int, grouped: bool) -> _Subset:
+def _subset(
+    batch: Batch, centre: np.ndarray, shape: tuple[int, int], n_classes: int, grouped: bool
+) -> _Subset:
     rows = shape[0]
     weights = batch.weights.astype(np.float32)
     groups = None
@@ -124,7 +126,7 @@ def _subset(batch: Batch, shape: tuple[int, int], n_classes: int, grouped: bool)
         first = np.unique(batch.groups, return_index=True)[1]
         weights = np.where(np.isin(np.arange(len(weights)), first), weights, 0)
     one_hot = (batch.labels[:, None] == np.arange(bucket(n_classes, 32))) & (weights > 0)[:, None]
-    X = padded(batch.inputs.vectors.astype(np.float32), shape)
+    X = padded((batch.inputs.vectors - centre).astype(np.float32), shape)
     return _Subset(X, padded(one_hot.astype(np.float32), [rows]), padded(weights, [rows]), groups)
 
 
@@ -144,7 +146,8 @@ def learn_metric(
     Columns with one number in `ties` share a lengthscale. `mix` also learns a linear map of the
     columns. With `grouped`, whole groups are left out; otherwise a group is one repeated row.
     """
-    spread = sample(source, 2048, seed).inputs.vectors.var(axis=0, dtype=np.float64)
+    some = sample(source, 2048, seed)
+    centre, spread = (f(some.inputs.vectors, 0, np.float64) for f in (np.mean, np.var))
     n_columns, small = len(spread), len(source) < recipe.small_data_rows
     shape = (recipe.small_subset_rows if small else recipe.subset_rows, bucket(n_columns, 64))
     ties = np.unique(np.arange(n_columns) if ties is None else ties, return_inverse=True)[1]
@@ -157,14 +160,15 @@ def learn_metric(
     start = -0.5 * np.log(max(spread.sum(), 1e-6))
     p = each(np.zeros(shape[1]), np.zeros((shape[1],) * 2 if mix else ()), start, -3.0, 1.8)
     n = len(source)
-    penalties = each(recipe.scale_penalty / n, recipe.mixing_penalty / n, 0, 0, 0)
+    evidence = n * len(np.unique(some.groups)) / len(some.groups)
+    penalties = each(recipe.scale_penalty / evidence, recipe.mixing_penalty / evidence, 0, 0, 0)
     zeros = jax.tree.map(np.zeros_like, p)
     state = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
     padded_ties = padded(ties.astype(np.int32), shape[1:])
     batches = source.shuffled(min(shape[0], n), seed)
     for index in range(recipe.steps):
         # A batch that straddles two passes can repeat a row, which `_subset` then handles.
-        subset = _subset(next(batches), shape, n_classes, grouped)
+        subset = _subset(next(batches), centre, shape, n_classes, grouped)
         rate = recipe.learning_rate * min(1, 2 * (1 - index / recipe.steps))
         rates = each(rate, rate * recipe.mixing_rate / np.sqrt(n_columns), rate, rate, rate)
         p, state = jax.block_until_ready(

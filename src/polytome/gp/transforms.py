@@ -1,8 +1,8 @@
 """Maps from the unconstrained numbers that optimisers move to a parameter's allowed values."""
 
 import abc
+from dataclasses import dataclass
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +12,8 @@ from jax.typing import ArrayLike
 from polytome.errors import InputError
 
 
-class Transform(eqx.Module):
+@dataclass(frozen=True)
+class Transform(abc.ABC):
     @abc.abstractmethod
     def forward(self, unconstrained: ArrayLike) -> Array: ...
 
