@@ -18,7 +18,15 @@ ENVIRONMENTS = {
     "torch": ["torch==2.13.0", "gpytorch==1.15.2", "pandas", "scikit-learn"],
     "vision": ["torch==2.14.1", "torchvision==0.29.1", "timm", "transformers==5.27.1"],
     "keras": ["tensorflow==2.22.1", "keras==3.16.0"],
-    "gpflow": ["gpflow==2.11.2", "tf-keras", "pandas", "scikit-learn", "setuptools<80"],
+    "gpflow": [
+        "gpflow==2.11.2",
+        "tensorflow==2.19.1",
+        "tf-keras==2.19.0",
+        "ml-dtypes==0.5.1",
+        "pandas",
+        "scikit-learn",
+        "setuptools<80",
+    ],
 }
 
 

@@ -23,12 +23,16 @@ def mnist(path, seed, **settings):
 def backbone(name):
     from polytome.features.images import batch_sizes, extract
     from polytome.features.weights import load_backbone
+    from polytome.runtime import two_at_a_time
 
     extractors = jax.device_put((load_backbone(name, 224),))
     batch = np.stack([shared.test_card()] * batch_sizes(extractors)[-1])
 
     def features():
-        return np.concatenate([extract(extractors, batch)[0] for _ in range(32 // len(batch))])
+        batches = [batch] * (32 // len(batch))
+        return np.concatenate(
+            list(two_at_a_time(lambda b: np.asarray(extract(extractors, b)[0]), batches))
+        )
 
     return {"rate": shared.best_rate(features, 32), "features": features()[0]}
 

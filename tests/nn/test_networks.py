@@ -1,0 +1,65 @@
+import colorsys
+import json
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+
+from benchmarks.workers.shared import test_card as card
+from polytome import InputError, nn
+from polytome.features.colour import colour_histogram
+from polytome.features.weights import load_backbone
+from polytome.nn.convnet import shifted
+
+
+def test_cross_entropy_uses_the_probabilities_as_given():
+    guesses = [[0.7, 0.2, 0.1], [0.33, 0.33, 0.33], [0.1, 0.2, 0.7], [1.0, 0.0, 0.0]]
+    losses = nn.cross_entropy(guesses, nn.one_hot(np.zeros(4, int), 3))
+    assert_allclose(losses, [0.3567, 1.1087, 2.3026, 0], atol=1e-4)
+
+
+def test_two_classes_give_the_sigmoids_log_loss(random):
+    logits, y = random.normal(size=(50, 2)), random.integers(2, size=50)
+    sigmoid = 1 / (1 + np.exp(logits[:, 0] - logits[:, 1]))
+    assert_allclose(
+        nn.softmax_cross_entropy(logits, nn.one_hot(y, 2)).mean(), log_loss(y, sigmoid), 1e-5
+    )
+
+
+def test_noise_is_uniform_and_independent_between_steps_and_streams():
+    draws = np.array(
+        [nn.Noise(jnp.uint32(s)).uniform(k, (20_000,)) for s in (1, 2) for k in (0, 1)]
+    )
+    assert_allclose(np.quantile(draws, [0.1, 0.5, 0.9]), [0.1, 0.5, 0.9], atol=0.01)
+    assert_allclose(np.corrcoef(draws), np.eye(4), atol=0.03)
+
+
+def test_augmentation_only_shifts():
+    images = np.zeros((50, 28, 28, 3), np.float32)
+    images[:, 10, 12], images[:, 11, 15] = (1, 0, 0), (0, 0, 1)
+    moved = np.asarray(shifted(jnp.asarray(images), nn.Noise(jnp.uint32(0))))
+    red, blue = (np.argwhere(moved[..., channel])[:, 1:] for channel in (0, 2))
+    assert (blue - red == (1, 3)).all()
+    assert np.abs(red - (10, 12)).max() == 2
+
+
+@pytest.mark.parametrize("sixths", [0, 1, 2, 3, 4, 5])
+def test_the_colour_histogram_peaks_at_the_hue(sixths):
+    pixels = np.full((1, 8, 8, 3), np.array(colorsys.hsv_to_rgb(sixths / 6, 1, 255)), np.uint8)
+    shares = np.asarray(colour_histogram(jnp.asarray(pixels)))[0] ** 2
+    assert shares[:96].reshape(4, 24).sum(axis=0)[4 * sixths] == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["facebook/dinov2-small", "timm/resnet18.a1_in1k"])
+def test_backbones_agree_with_their_makers(name, hub):
+    """The reference is from Transformers and timm, by benchmarks/workers/torch_images.py."""
+    expected = json.loads((Path(__file__).parent / "backbones.json").read_text())[name]
+    assert_allclose(load_backbone(name, 224)(card()[None])[0], expected, atol=1e-3)
+
+
+def test_missing_weights_name_what_needs_none(tmp_path):
+    with pytest.raises(InputError, match=r"--features colour.*--model cnn"):
+        load_backbone(str(tmp_path), 224)
