@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import decisions, gp_example, images, tables
+from benchmarks import decisions, gp_example, images, serving, tables
 from benchmarks.harness import Run
 
 SUITES = {
@@ -15,6 +15,8 @@ SUITES = {
     "mnist": images.mnist,
     "backbones": images.backbones,
     "photo-memory": images.memory,
+    "serving": serving.beside_realmlp,
+    "soak": serving.soak,
     "sets": decisions.sets_and_acceptance,
     "photo-decisions": decisions.photos,
     "suspects": decisions.suspect_labels,

@@ -17,6 +17,7 @@ ENVIRONMENTS = {
     "trees": ["catboost==1.2.10", "lightgbm==4.7.0", "mapie==1.6.0", "scikit-learn", "pandas"],
     "torch": ["torch==2.13.0", "gpytorch==1.15.2", "pandas", "scikit-learn"],
     "vision": ["torch==2.14.1", "torchvision==0.29.1", "timm", "transformers==5.27.1"],
+    "realmlp": ["torch==2.13.0", "pytabkit==1.8.0", "fastapi", "uvicorn", "httptools"],
     "keras": ["tensorflow==2.22.1", "keras==3.16.0"],
     "gpflow": [
         "gpflow==2.11.2",

@@ -37,6 +37,20 @@ def backbone(name):
     return {"rate": shared.best_rate(features, 32), "features": features()[0]}
 
 
+def one_photo(folder):
+    """The whole default model, on one decoded photo."""
+    paths, y = shared.load_photos(folder)
+    model = polytome.ImageClassifier(random_state=0).fit(paths, y)
+    return {"latency": shared.median_seconds(model.predict_proba, shared.test_card()[None])}
+
+
+def one_row(folder, path):
+    X, y, X_test, _ = shared.load_table(folder)
+    model = polytome.Classifier(random_state=0).fit(X, y)
+    model.save(path)
+    return {"latency": shared.median_seconds(model.predict_proba, X_test[:1])}
+
+
 def command(arguments):
     from polytome.cli.main import app
 

@@ -53,3 +53,7 @@ def test_card():
 def best_rate(function, n_items, repeats=5):
     function()
     return n_items / min(timed(function) for _ in range(repeats))
+
+
+def median_seconds(function, argument, repeats=100):
+    return np.median([timed(function, argument) for _ in range(repeats)])

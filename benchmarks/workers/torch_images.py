@@ -64,3 +64,12 @@ def backbone(name):
             for size in (4, 16)
         ]
         return {"rate": max(rates), "features": forward(images[:1])[0]}
+
+
+def one_photo():
+    """Only the backbone, on a tensor that is already prepared."""
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    with torch.inference_mode():
+        return {"latency": shared.median_seconds(model, _batch([shared.test_card()], np.asarray))}

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A mistake in the data, the options or a file. The message names the cause and a remedy."""
 
 
+class LimitError(InputError):
+    """Input that is past a stated limit."""
+
+
 class NumericalError(InputError):
     """A model whose numbers cannot be computed at the current precision."""
 

@@ -1,8 +1,10 @@
 """Names that a package imports on first use, so that a program pays only for what it needs."""
 
-import importlib
+import importlib.util
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from polytome.errors import InputError
 
 
 def lazy_names(package: str, modules: Mapping[str, tuple[str, ...]]) -> Callable[[str], Any]:
@@ -15,3 +17,11 @@ def lazy_names(package: str, modules: Mapping[str, tuple[str, ...]]) -> Callable
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise InputError(
+            f"This needs Polytome's '{extra}' extra. In its source folder, run: "
+            f'pip install ".[{extra}]"'
+        )

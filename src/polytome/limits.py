@@ -1,6 +1,6 @@
 """The stated limits. Each is above what real jobs bring, and input past one is refused quickly."""
 
-from polytome.errors import InputError
+from polytome.errors import LimitError
 
 COLUMNS = 20_000
 CLASSES = 2_000
@@ -14,4 +14,4 @@ MODEL_DESCRIPTION_BYTES = 64 * 2**20
 
 def refuse_past(limit: int, count: int, what: str, remedy: str) -> None:
     if count > limit:
-        raise InputError(f"{what}: {count:,} is past the limit of {limit:,}. {remedy}")
+        raise LimitError(f"{what}: {count:,} is past the limit of {limit:,}. {remedy}")

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from polytome.cli import console
-from polytome.cli.csv_output import csv_writer, name_columns, text_series
+from polytome.data.csv_writer import csv_writer
 from polytome.decisions.policy import percent
+from polytome.estimators.records import name_columns, text_series
 from polytome.report.findings import Findings
 
 _SHARES_SHOWN = (0.25, 0.5, 0.75, 0.9, 1.0)

@@ -9,11 +9,11 @@ import polars as pl
 
 import polytome
 from polytome.cli import console
-from polytome.cli.csv_output import csv_writer, name_columns, prediction_frame, text_series
 from polytome.cli.findings import say_findings, write_findings
 from polytome.cli.inputs import Dataset, read_labelled
 from polytome.data import cells
 from polytome.data.column_types import is_row_id
+from polytome.data.csv_writer import csv_writer
 from polytome.data.folders import find_images
 from polytome.data.options import ReadOptions
 from polytome.data.schema import Schema
@@ -22,8 +22,11 @@ from polytome.decisions.metrics import Outcomes
 from polytome.errors import InputError, listed
 from polytome.estimators.base import BaseClassifier
 from polytome.estimators.predictor import Outputs
+from polytome.estimators.records import name_columns, prediction_frame, text_series
 from polytome.report.findings import Findings
 from polytome.report.wording import inputs_in_words, members_in_words
+
+_GP_OPTIONS = ("kernel", "likelihood", "inducing", "inference", "no_calibration")
 
 
 class Request(NamedTuple):
@@ -79,7 +82,7 @@ def _for_images(request: Request) -> BaseClassifier:
     request.refuse(("target", "ignore", "categorical", "group", "use"), "is for tables")
     features = [name for text in request.features or () for name in text.split(",")]
     head: Any = request.model
-    if request.model in ("mlp", "gp"):
+    if any(getattr(request, name) not in (None, False) for name in _GP_OPTIONS):
         head = _table_classifier(request)
     unlabelled = None if request.unlabelled is None else find_images(request.unlabelled)
     return polytome.ImageClassifier(
@@ -179,9 +182,7 @@ def _summarise(
 
 def run(request: Request, reading: ReadOptions, policy: dict[str, Any]) -> None:
     if request.model != "gp":
-        request.refuse(
-            ("kernel", "likelihood", "inducing", "inference", "no_calibration"), "needs --model gp"
-        )
+        request.refuse(_GP_OPTIONS, "needs --model gp")
     if request.no_calibration and request.folds == 1:
         request.refuse(
             ("report", "suspects", "out_of_fold"), "needs held-out items: use more folds"

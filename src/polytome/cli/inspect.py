@@ -12,6 +12,7 @@ from polytome.data.schema import Column, Schema
 from polytome.decisions.policy import percent
 from polytome.errors import listed
 from polytome.estimators.base import BaseClassifier
+from polytome.estimators.description import describe
 from polytome.estimators.fitted import Fitted
 from polytome.estimators.gp_members import GPMember
 from polytome.estimators.model_file import FORMAT_VERSION
@@ -24,37 +25,6 @@ def _gp_summary(model: Any) -> gp.Summary:
     model = model.model if isinstance(model, gp.Fit | gp.Sampled) else model
     with jax.enable_x64(True):
         return gp.summary(model.mean_model() if isinstance(model, gp.Draws) else model)
-
-
-def _as_json(model: BaseClassifier) -> dict[str, Any]:
-    fitted, training = model.fitted_, model.fitted_.training
-    schema, names = fitted.schema, [str(name) for name in fitted.classes]
-    if isinstance(schema, Schema):
-        columns = [dataclasses.asdict(column) for column in schema.columns]
-        inputs: dict[str, Any] = {"columns": columns, "left_out": dict(schema.left_out)}
-    else:
-        inputs = {"image": dataclasses.asdict(schema) | {"channels": "RGB", "rule": schema.rule}}
-    return {
-        "model": type(model).__name__,
-        "format_version": FORMAT_VERSION,
-        "classes": fitted.classes.tolist(),
-        "class_counts": training.class_counts.tolist(),
-        "target": fitted.target,
-        **inputs,
-        "blend": dict(zip(training.families, fitted.predictor.blend.weights.tolist(), strict=True)),
-        "policy": dataclasses.asdict(fitted.policy)
-        | {
-            "max_error": fitted.promise.max_error,
-            "class_errors": {names[c]: error for c, error in fitted.policy.class_errors},
-            "basis": fitted.evidence.basis,
-            "items": len(fitted.evidence),
-        },
-        **{
-            n: getattr(training, n)
-            for n in ("folds", "accuracy", "log_loss", "seed", "versions", "device")
-        },
-        "notes": [*training.notes, *fitted.promise.notes],
-    }
 
 
 def _column_row(column: Column, lengthscales: dict[str, float]) -> tuple[str, ...]:
@@ -91,7 +61,7 @@ def run(path: Path, as_json: bool) -> None:
         )
         member = model.fitted_.predictor.ensembles[0].members()[0]
         summary = _gp_summary(member.model) if isinstance(member, GPMember) else None
-        facts = _as_json(model)
+        facts = describe(model)
         if lengthscales:
             facts["lengthscales"] = {
                 n: v if v < float("inf") else None for n, v in lengthscales.items()

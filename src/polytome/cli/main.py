@@ -14,6 +14,7 @@ from polytome.cli import console
 from polytome.cli import options as o
 from polytome.cli.options import option
 from polytome.errors import InputError
+from polytome.lazy import require_extra
 
 app = typer.Typer(
     help=polytome.__doc__,
@@ -208,6 +209,46 @@ def inspect(model: o.Model, json: o.Json = False) -> None:
     from polytome.cli import inspect
 
     inspect.run(model, json)
+
+
+@app.command()
+def export(
+    model: o.Model, output: Annotated[Path, option(None, "The file to write.", "-o", "--output")]
+) -> None:
+    """Write the model as one ONNX file, checked in ONNX Runtime."""
+    check_outputs([output], [model])
+    require_extra("onnx", "jax2onnx", "onnxruntime")
+    from polytome.cli.inputs import load_classifier
+    from polytome.export import export_onnx
+
+    check = export_onnx(load_classifier(model), output)
+    console.say(
+        f"Saved {console.plain(output)}. On {check.items} test inputs, ONNX Runtime gave the same "
+        f"decisions, and probabilities within {check.largest_difference:.0e}."
+    )
+
+
+@app.command()
+def serve(
+    model: o.Model,
+    host: Annotated[
+        str, option(None, "Beyond loopback, POLYTOME_TOKEN must be set.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, option(None, "8000 by default; 0 picks a free one.", min=0, max=65535)
+    ] = 8000,
+    save_doubtful: Annotated[
+        Path | None, option(None, "Keep unsure and unknown inputs here.", metavar="DIR")
+    ] = None,
+    doubtful_megabytes: Annotated[
+        float, option(None, "The most to keep; 500 by default.", min=0)
+    ] = 500,
+) -> None:
+    """Answer predictions over HTTP, with a page to try them on."""
+    require_extra("serve", "fastapi", "uvicorn", "prometheus_client", "python_multipart")
+    from polytome.cli import serve
+
+    serve.run(model, host, port, save_doubtful, doubtful_megabytes)
 
 
 def main() -> None:

@@ -9,15 +9,16 @@ import numpy as np
 import polars as pl
 
 from polytome.cli import console
-from polytome.cli.csv_output import csv_writer, name_columns, prediction_frame
 from polytome.cli.inputs import are_images, load_classifier, table_batches
 from polytome.cli.scoring import Scorer
 from polytome.cli.sorting import copy_into, folder_names
+from polytome.data.csv_writer import csv_writer
 from polytome.data.folders import DOUBTFUL_FOLDERS, find_images
 from polytome.data.images import Images
 from polytome.data.options import ReadOptions
 from polytome.data.table import Table
 from polytome.errors import InputError
+from polytome.estimators.records import name_columns, prediction_frame
 
 
 def _kept(table: Table, keep: Sequence[str]) -> dict[str, pl.Series]:

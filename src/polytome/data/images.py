@@ -1,6 +1,7 @@
 """Image files and arrays to upright RGB pixels of one size."""
 
 import collections
+import io
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +13,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from polytome import limits
-from polytome.errors import InputError
+from polytome.errors import InputError, LimitError
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
-_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError)
 _MOST_THREADS = 8
 """Bounds memory: a large PNG must be decoded whole."""
 
@@ -37,11 +38,26 @@ class ImageFormat:
         )
 
 
-def _open(path: Path) -> Image.Image:
-    if path.exists() and not path.is_file():
+@dataclass(frozen=True)
+class Upload:
+    """An image file that is held in memory."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return repr(self.name)
+
+
+def _open(item: Path | Upload) -> Image.Image:
+    if isinstance(item, Path) and item.exists() and not item.is_file():
         raise InputError("it is not a regular file")
     try:
-        image = Image.open(path, formats=_FORMATS)
+        image = Image.open(
+            item if isinstance(item, Path) else io.BytesIO(item.content), formats=_FORMATS
+        )
+    except Image.DecompressionBombError:
+        raise LimitError(f"its pixels are past the limit of {limits.IMAGE_PIXELS:,}") from None
     except Image.UnidentifiedImageError:
         raise InputError(f"it is not one of {', '.join(_FORMATS)}, or is damaged") from None
     if (pixels := image.width * image.height) > limits.IMAGE_PIXELS:
@@ -71,7 +87,7 @@ def _resized(image: Image.Image, form: ImageFormat) -> np.ndarray:
     return np.asarray(resize(image, size, Image.Resampling.BICUBIC))
 
 
-def read_image(item: Path | np.ndarray, form: ImageFormat) -> np.ndarray:
+def read_image(item: Path | Upload | np.ndarray, form: ImageFormat) -> np.ndarray:
     """(size, size, 3) uint8, from a file or from a grey or RGB array."""
     if isinstance(item, np.ndarray):
         return _resized(Image.fromarray(item).convert("RGB"), form)
@@ -82,7 +98,8 @@ def read_image(item: Path | np.ndarray, form: ImageFormat) -> np.ndarray:
             return _resized(_as_rgb(ImageOps.exif_transpose(image)), form)
     except _DECODER_ERRORS as error:
         reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {item}: {reason}.") from error
+        kind = LimitError if isinstance(error, LimitError) else InputError
+        raise kind(f"Cannot read {item}: {reason}.") from error
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What a model remembers of its columns, and how it reads them from any later table."""
 
+import functools
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polytome.data import cells
-from polytome.data.table import Table
+from polytome.data.table import Table, match_names
 from polytome.errors import InputError, listed
 
 OTHER, BLANK = 0, 1
@@ -26,6 +28,10 @@ class Column:
     @property
     def n_codes(self) -> int:
         return RESERVED_CODES + len(self.vocabulary)
+
+    @functools.cached_property
+    def codes(self) -> dict[str, int]:
+        return {value: code for code, value in enumerate(self.vocabulary, RESERVED_CODES)}
 
 
 @dataclass(frozen=True)
@@ -51,11 +57,11 @@ class Schema:
     left_out: tuple[tuple[str, str], ...] = ()
     """Names, each with the reason."""
 
-    @property
+    @functools.cached_property
     def numbers(self) -> list[Column]:
         return [column for column in self.columns if column.kind != "category"]
 
-    @property
+    @functools.cached_property
     def categories(self) -> list[Column]:
         return [column for column in self.columns if column.kind == "category"]
 
@@ -68,20 +74,24 @@ class Schema:
                     f"expecting {len(self.all_names)} features as input."
                 )
             return dict(zip(self.all_names, table.columns, strict=True))
-        claimed, found = set(self.all_names), {}
-        for column in self.columns:
-            if (name := table.match(column.name, claimed)) is not None:
-                found[column.name] = name
-                claimed.add(name)
-        if absent := [column.name for column in self.columns if column.name not in found]:
+        return self.locate_names(table.columns, table.source, reader)
+
+    def locate_names(
+        self, offered: Collection[str], source: str, reader: str = "the model"
+    ) -> dict[str, str]:
+        wanted = [column.name for column in self.columns]
+        found = match_names(wanted, offered, source, self.all_names)
+        if absent := [name for name in wanted if name not in found]:
             raise InputError(
-                f"{table.source} lacks {listed(absent)}, which {reader} needs. Add each such "
-                f"column, even if blank. The columns found are {listed(table.columns, 10)}."
+                f"{source} lacks {listed(absent)}, which {reader} needs. Add each such "
+                f"column, even if blank. The columns found are {listed(offered, 10)}."
             )
         return found
 
     def read(self, table: Table, reader: str = "the model") -> Rows:
-        names = self.locate(table, reader)
+        return self.read_located(table, self.locate(table, reader))
+
+    def read_located(self, table: Table, names: dict[str, str]) -> Rows:
         numbers = np.empty((len(self.numbers), len(table)))
         codes = np.empty((len(self.categories), len(table)), np.int32)
         for index, column in enumerate(self.numbers):
@@ -107,9 +117,14 @@ def _numbers(column: Column, table: Table, name: str) -> np.ndarray:
 
 
 def _codes(column: Column, table: Table, name: str) -> np.ndarray:
-    text = cells.as_category(table.columns[name])
-    known = pl.Series(column.vocabulary, dtype=pl.String)
-    codes = text.replace_strict(
-        known, np.arange(RESERVED_CODES, column.n_codes), default=OTHER, return_dtype=pl.Int32
-    ).to_numpy()
+    series = table.columns[name]
+    # Most short inputs are already spelled as in training, and tidying them costs a millisecond.
+    if (
+        series.dtype == pl.String
+        and len(series) <= 64
+        and all(value in column.codes for value in series.to_list())
+    ):
+        return np.array([column.codes[value] for value in series.to_list()], np.int32)
+    text = cells.as_category(series)
+    codes = text.replace_strict(column.codes, default=OTHER, return_dtype=pl.Int32).to_numpy()
     return np.where((codes == OTHER) & cells.is_missing(text, table).to_numpy(), BLANK, codes)

@@ -1,7 +1,7 @@
 """Named columns as they came, before any is given a type."""
 
+import collections
 import dataclasses
-import functools
 import re
 import unicodedata
 from collections import Counter
@@ -40,23 +40,8 @@ class Table:
         columns = {name: column for name, column in self.columns.items() if name not in names}
         return dataclasses.replace(self, columns=columns)
 
-    @functools.cached_property
-    def _by_folded_name(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self.columns:
-            names.setdefault(_folded(name), []).append(name)
-        return names
-
-    def match(self, name: str, claimed: Collection[str] = ()) -> str | None:
-        """The exact name, or else the only unclaimed one that differs just in case or spacing."""
-        if name in self.columns:
-            return name
-        alike = [
-            each for each in self._by_folded_name.get(_folded(name), []) if each not in claimed
-        ]
-        if len(alike) > 1:
-            raise InputError(f"{self.source}: {name!r} could mean {listed(alike)}. Rename one.")
-        return alike[0] if alike else None
+    def match(self, name: str) -> str | None:
+        return match_names([name], self.columns, self.source).get(name)
 
     def find(self, name: str | int) -> str:
         """The column that a user means by a name or a position."""
@@ -74,6 +59,24 @@ class Table:
 
 def _folded(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def match_names(
+    wanted: Sequence[str], offered: Collection[str], source: str, reserved: Collection[str] = ()
+) -> dict[str, str]:
+    """Exact names first, then the only unclaimed one that differs just in case or spacing."""
+    found = {name: name for name in wanted if name in offered}
+    if len(found) < len(wanted):
+        claimed, spare = {*found, *reserved}, collections.defaultdict(list)
+        for name in offered:
+            if name not in claimed:
+                spare[_folded(name)].append(name)
+        for name in wanted:
+            alike = [] if name in found else spare.pop(_folded(name), [])
+            if len(alike) > 1:
+                raise InputError(f"{source}: {name!r} could mean {listed(alike)}. Rename one.")
+            found.update(dict.fromkeys([name], alike[0]) if alike else {})
+    return found
 
 
 def checked_names(names: Sequence[str], source: str) -> list[str]:

@@ -18,7 +18,7 @@ Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is finished, and of how much."""
 
 _ROWS_TO_JUDGE_A_FAMILY = 1500
-_GAIN_WORTH_TRAINING = 0.003
+_GAIN_WORTH_TRAINING = 0.005
 """As a share of the log loss plus 0.02."""
 
 
@@ -75,7 +75,7 @@ def fit_members(
         held = folds.fold == fold
         own_seed = int(np.random.SeedSequence([seed, fold, copy]).generate_state(1)[0])
         parts = source.subset(~held), source.subset(held), folds.half[held]
-        return Job(*parts, layout, n_classes, grouped, own_seed)
+        return Job(*parts, layout, n_classes, grouped, folds.count <= 1, own_seed)
 
     # A fold past the last leaves nothing out, and its member replaces a lone holdout's.
     refit = not folds.count or (folds.count == 1 and not plan.large)

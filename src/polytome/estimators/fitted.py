@@ -62,6 +62,13 @@ class Fitted:
     def promise(self) -> Promise:
         return make_promise(self.evidence, self.policy, self.classes.tolist())
 
+    def blank_arrays(self, n_rows: int) -> tuple[np.ndarray, ...]:
+        """Arguments for the prediction function, with its shapes and types."""
+        if not isinstance(self.schema, Schema):
+            return (np.zeros((n_rows, self.schema.size, self.schema.size, 3), np.uint8),)
+        numbers, categories = len(self.schema.numbers), len(self.schema.categories)
+        return np.zeros((n_rows, numbers)), np.zeros((n_rows, categories), np.int32)
+
     def promise_for(self, **settings: Any) -> Promise:
         """The stored promise, or the one for the policy with these settings changed."""
         policy = self.policy.changed(self.classes.tolist(), **settings)

@@ -4,18 +4,19 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import softmax
 
 from polytome import gp
 from polytome.estimators.members import Job, Trained
 from polytome.features.layout import Role
-from polytome.gp.eigenbasis import chunk_rows, solve_in_eigenbasis
+from polytome.gp.eigenbasis import EigenbasisFit, chunk_rows, solve_in_eigenbasis
 from polytome.gp.linalg import matmul
 from polytome.gp.metric import MetricRecipe, learn_metric
 from polytome.shapes import bucket, padded
@@ -42,13 +43,17 @@ class GPRecipe:
     plain: bool = False
     """One lengthscale per standardised column and the full predictive, as a paper would state."""
     inducing_points: int = 1024
+    lone_factor: int = 2
+    """A GP that has no other folds to be averaged with gets more, and places them by a pilot."""
+    pilot_points: int = 512
+    pilot_rows: int = 8192
     slow_inducing_points: int = 64
     """For the methods that factorise Kuu at every step."""
-    variance: float = 100.0
+    variance: float = 150.0
     """Large enough for near-certain predictions; calibration then sets the sharpness."""
     relative_jitter: float = 3e-4
     """Above float32's rounding error, so the model is the same one in float64."""
-    steps: int = 30
+    steps: int = 24
     mcmc_draws_kept: int = 200
     metric: MetricRecipe = dataclasses.field(default_factory=MetricRecipe)
 
@@ -116,25 +121,30 @@ class _Projected:
         return self.source.class_weights(n_classes)
 
 
-def _inducing_points(source: Source, count: int, seed: int) -> np.ndarray:
-    """Different training rows, with rare classes favoured so that each has some."""
-    batch = sample(source, 16 * count, seed)
-    X = batch.inputs.vectors
+def _inducing_points(
+    source: Source, count: int, seed: int, pilot: gp.PosteriorMean | None = None
+) -> np.ndarray:
+    """Different training rows, favouring rare classes and those that a pilot model gets wrong."""
+    batch, random = sample(source, 16 * count, seed), np.random.default_rng(seed)
+    X, labels = batch.inputs.vectors, batch.labels
+    appeal = np.bincount(labels)[labels] ** -0.5
+    if pilot is not None:
+        errors = (
+            1
+            - softmax(_latents(pilot, X)[:, : labels.max() + 1], axis=1)[np.arange(len(X)), labels]
+        )
+        appeal *= errors + 0.2 * errors.mean() + 1e-9
     distinct = np.unique(X @ np.random.default_rng(0).random(X.shape[1]), return_index=True)[1]
-    labels = batch.labels[distinct]
-    keys = (
-        np.random.default_rng(seed).exponential(size=len(labels))
-        * np.bincount(labels)[labels] ** 0.5
-    )
-    return X[distinct[np.argsort(keys)[:count]]]
+    keys = random.exponential(size=len(X)) / appeal
+    return X[distinct[np.argsort(keys[distinct])[:count]]]
 
 
 def _columns(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return batch.inputs.vectors, batch.labels, batch.weights
 
 
-def _one_pass(source: Source, size: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
-    left = len(source)
+def _one_pass(source: Source, rows: int, size: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
+    left = rows
     for batch in itertools.islice(source.shuffled(size, seed), -(-left // size)):
         yield tuple(array[:left] for array in _columns(batch))
         left -= size
@@ -143,6 +153,12 @@ def _one_pass(source: Source, size: int, seed: int) -> Iterator[tuple[np.ndarray
 @jax.jit
 def _apply(model: gp.PosteriorMean, X: Array) -> Array:
     return model(X)
+
+
+def _latents(model: gp.PosteriorMean, X: np.ndarray) -> np.ndarray:
+    on_device, starts = jax.device_put(model), range(0, len(X), _BLOCK_ROWS)
+    blocks = (padded(X[start : start + _BLOCK_ROWS], [_BLOCK_ROWS]) for start in starts)
+    return np.concatenate([_apply(on_device, block) for block in blocks])[: len(X)]
 
 
 def _bucketed(mean: gp.PosteriorMean) -> gp.PosteriorMean:
@@ -159,6 +175,12 @@ def _with_default_priors(model: gp.SVGP) -> gp.SVGP:
             centre = float(np.log(np.asarray(parameter)).mean())
             model = gp.with_prior(model, path, gp.LogNormal(centre, 1.0))
     return model
+
+
+class _Inferred(NamedTuple):
+    model: gp.PosteriorMean | gp.SVGP | gp.Draws
+    history: np.ndarray
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -195,57 +217,77 @@ class GPFamily:
             projection = padded(scales[:, None] * metric.mixing, [len(entries), width])
         return kind(recipe.variance), entries, projection.astype(np.float32)
 
-    def _infer(self, kernel: gp.Kernel, source: Source, job: Job) -> tuple[Any, np.ndarray, str]:
-        """The fitted model, its ELBO at each step, and a note if it did not converge."""
-        recipe, seed = self.recipe, job.seed
-        fast = recipe.inference == "eigenbasis"
-        count = recipe.inducing_points if fast else recipe.slow_inducing_points
-        points = _inducing_points(source, recipe.n_inducing or count, seed)
+    def _solve(
+        self, kernel: gp.Kernel, points: np.ndarray, source: Source, rows: int, job: Job
+    ) -> EigenbasisFit:
+        recipe = self.recipe
+        named = isinstance(recipe.kernel, str)
+        variance = recipe.variance if named else float(kernel.diagonal(points).mean())
+        jitter = recipe.relative_jitter * variance * max(1, len(points) / 1024)
         likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
-        if fast:
-            known = isinstance(recipe.kernel, str)
-            variance = recipe.variance if known else float(kernel.diagonal(points).mean())
-            jitter = recipe.relative_jitter * variance * max(1, len(points) / 1024)
-            model = gp.SVGP(kernel, likelihood, points, q_diag=True, jitter=jitter)
-            chunks: Any = _one_pass(source, chunk_rows(len(source), len(points)), seed)
-            fit, mean = solve_in_eigenbasis(model, chunks, recipe.max_steps or recipe.steps, seed)
-            return fit.model if recipe.plain else _bucketed(mean), fit.history, ""
-        limit: dict[str, Any] = {"max_steps": recipe.max_steps} if recipe.max_steps else {}
+        model = gp.SVGP(kernel, likelihood, points, q_diag=True, jitter=jitter)
+        size = chunk_rows(rows, len(points))
+        # Later chunks start from a good posterior, so each needs fewer steps.
+        steps = max(round(recipe.steps * (size / rows) ** 0.5), recipe.steps // 2)
+        chunks: Any = _one_pass(source, rows, size, job.seed)
+        return solve_in_eigenbasis(model, chunks, recipe.max_steps or steps, job.seed)
+
+    def _fast(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
+        recipe, n, pilot = self.recipe, len(source), None
+        count = recipe.n_inducing or recipe.inducing_points * (
+            recipe.lone_factor if job.alone else 1
+        )
+        if job.alone and n > 4 * count:
+            points = _inducing_points(source, recipe.pilot_points, job.seed)
+            pilot = _bucketed(
+                self._solve(kernel, points, source, min(n, recipe.pilot_rows), job).mean
+            )
+        fit, mean = self._solve(
+            kernel, _inducing_points(source, count, job.seed, pilot), source, n, job
+        )
+        return _Inferred(fit.model if recipe.plain else _bucketed(mean), fit.history)
+
+    def _general(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
+        recipe, seed = self.recipe, job.seed
+        points = _inducing_points(source, recipe.n_inducing or recipe.slow_inducing_points, seed)
+        likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
         model = gp.SVGP(kernel, likelihood, points, q_diag=recipe.inference != "natural")
         model = gp.freeze(model, "inducing_points")
-        with jax.enable_x64(True):
-            if recipe.inference == "adam":
-                batches = map(_columns, source.shuffled(min(256, len(source)), seed))
-                fit = gp.fit_adam(model, batches, n_data=len(source), **limit)
-            else:
-                X, y, weights = _columns(next(source.in_order(len(source))))
-                if recipe.inference == "mcmc":
-                    sizes: dict[str, Any] = dict.fromkeys(
-                        ("warmup", "draws") if limit else (), max(recipe.max_steps or 0, 20)
-                    )
-                    run = gp.fit_mcmc(
-                        _with_default_priors(model), X, y, weights=weights, seed=seed, **sizes
-                    )
-                    note = f"MCMC{'' if run.converged else ' did not converge'}: {run.message}"
-                    return run.model.thinned(recipe.mcmc_draws_kept), np.zeros(0), note
-                method = gp.fit_lbfgs if recipe.inference == "lbfgs" else gp.fit_natural_gradients
-                fit = method(model, X, y, weights=weights, **limit)
+        limit: dict[str, Any] = {"max_steps": recipe.max_steps} if recipe.max_steps else {}
+        if recipe.inference == "adam":
+            batches = map(_columns, source.shuffled(min(256, len(source)), seed))
+            fit = gp.fit_adam(model, batches, n_data=len(source), seed=seed, **limit)
+        else:
+            X, y, weights = _columns(next(source.in_order(len(source))))
+            if recipe.inference == "mcmc":
+                limit = dict.fromkeys(("warmup", "draws"), max(recipe.max_steps or 300, 20))
+                run = gp.fit_mcmc(
+                    _with_default_priors(model), X, y, weights=weights, seed=seed, **limit
+                )
+                note = f"MCMC{'' if run.converged else ' did not converge'}: {run.message}"
+                return _Inferred(run.model.thinned(recipe.mcmc_draws_kept), np.zeros(0), note)
+            method = gp.fit_lbfgs if recipe.inference == "lbfgs" else gp.fit_natural_gradients
+            fit = method(model, X, y, weights=weights, **limit)
         note = "" if fit.converged else "The GP had not converged. Raise max_steps for more."
-        return fit.model, fit.history, note
+        return _Inferred(fit.model, fit.history, note)
 
     def fit(self, job: Job) -> Trained:
         kernel, entries, projection = self._space(job)
-        model, history, note = self._infer(kernel, _Projected(job.train, entries, projection), job)
+        source, fast = (
+            _Projected(job.train, entries, projection),
+            self.recipe.inference == "eigenbasis",
+        )
+        with jax.enable_x64(not fast):
+            model, history, note = (self._fast if fast else self._general)(kernel, source, job)
         member = GPMember(entries, projection, jax.tree.map(np.asarray, model))
         logits = [np.zeros((0, job.n_classes), np.float32)]
-        for batch in job.held_out.in_order(_BLOCK_ROWS):
-            inputs = Inputs(*(padded(part, [_BLOCK_ROWS]) for part in batch.inputs))
+        for batch in job.held_out.in_order(8 * _BLOCK_ROWS):
             if isinstance(model, gp.PosteriorMean):
-                outputs = _apply(model, project(inputs.vectors, entries, projection))
+                outputs: Any = _latents(model, project(batch.inputs.vectors, entries, projection))
             else:
                 with jax.enable_x64(True):
-                    outputs = member(inputs)
-            logits.append(np.asarray(outputs)[: len(batch.labels), : job.n_classes])
+                    outputs = member(batch.inputs)
+            logits.append(np.asarray(outputs)[:, : job.n_classes])
         steps = np.arange(len(history))
         curve = np.column_stack([steps, -history / len(job.train), np.full(len(steps), np.nan)])
         return Trained(member, np.concatenate(logits), curve, note)

@@ -27,6 +27,7 @@ _TINY_SIDE = 40
 _CNN_SIDE = 64
 _CNN_IMAGES_IF_TINY, _CNN_IMAGES = 2_000, 20_000
 _ONE_HOLDOUT_IMAGES = 20_000
+_MANY_INDUCING_POINTS = 4096
 _BATCH_BYTES = 2**23
 _DESCRIPTIONS = {
     "colour": "a colour histogram",
@@ -121,7 +122,7 @@ class ImageClassifier(BaseClassifier):
         elif isinstance(head, TableClassifier):
             plan = head.plan(task)
         elif one_of("classifier", head, ("auto", "mlp", "gp", "cnn")) == "gp":
-            plan = GPClassifier().plan(task)
+            plan = GPClassifier(n_inducing=_MANY_INDUCING_POINTS if many else None).plan(task)
         elif head == "auto" and "backbone" in features:
             # A backbone's classes are nearly linearly separable, and hidden layers only overfit.
             plan = Classifier(hidden_layer_sizes=(), epochs=self.epochs).plan(task)

@@ -18,6 +18,8 @@ class Job:
     n_classes: int
     grouped: bool
     """Whether groups hold related rows, and not just repeats."""
+    alone: bool
+    """Whether there are no other folds."""
     seed: int
 
 

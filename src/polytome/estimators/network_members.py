@@ -64,7 +64,7 @@ class MLPFamily:
     copies: int = 2
 
     def fit(self, job: Job) -> Trained:
-        layout = job.layout
+        layout, recipe = job.layout, self.recipe.for_rows(len(job.train))
         network = MLP(
             sample(job.train, 4096, job.seed).inputs.vectors,
             layout.having(Role.VALUE, Role.PLAIN),
@@ -72,10 +72,10 @@ class MLPFamily:
             layout.sources,
             layout.category_sizes,
             job.train.class_weights(job.n_classes),
-            self.recipe,
+            recipe,
             job.seed,
         )
-        return fit_network(network, self.recipe.schedule(len(job.train)), job)
+        return fit_network(network, recipe.schedule(len(job.train)), job)
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Runner:
     """Runs a predictor in float64, padding rows to a few batch sizes."""
 
     def __init__(self, predictor: Predictor, batch_sizes: Sequence[int]):
-        self._batch_sizes = batch_sizes
+        self.batch_sizes = batch_sizes
         with jax.enable_x64(True):
             self._predictor = jax.device_put(predictor)
 
@@ -96,7 +96,7 @@ class Runner:
         n, predictor = len(arrays[0]), self._predictor
         if thresholds is not None:
             predictor = eqx.tree_at(lambda p: p.thresholds, predictor, thresholds)
-        size = next((size for size in self._batch_sizes if size >= n), self._batch_sizes[-1])
+        size = next((size for size in self.batch_sizes if size >= n), self.batch_sizes[-1])
 
         def block(start: int) -> Outputs:
             rows = [padded(array[start : start + size], [size]) for array in arrays]

@@ -165,7 +165,9 @@ class _Basis:
             yield _features(self.kernel, self.Z, self.transform, block)
 
     def chunk(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> _Chunk:
-        rows = -(-bucket(len(X), _BLOCK_ROWS) // _BLOCK_ROWS) * _BLOCK_ROWS
+        # Past a few thousand rows, padding to a shared shape would cost more than compiling.
+        rows = bucket(len(X), _BLOCK_ROWS) if len(X) <= 4096 else len(X)
+        rows = -(-rows // _BLOCK_ROWS) * _BLOCK_ROWS
         blocks = list(self._blocks(X))
         blocks += blocks[:1] * (rows // _BLOCK_ROWS - len(blocks))
         features, residuals = (jnp.concatenate(parts) for parts in zip(*blocks, strict=True))

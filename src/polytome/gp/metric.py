@@ -1,7 +1,8 @@
 """Lengthscales from a closed-form leave-one-out loss, far cheaper than from the ELBO.
 
 On small random subsets, kernel ridge regression on one-hot labels has exact leave-one-out
-predictions (Rasmussen and Williams, 2006, section 5.4.2). Their cross-entropy is minimised.
+predictions (Rasmussen and Williams, 2006, section 5.4.2). Their cross-entropy and squared error
+are minimised together: the first finds the columns that matter, and the second is the steadier.
 """
 
 import functools
@@ -30,9 +31,9 @@ class MetricRecipe:
     small_data_rows: int = 1500
     """Below this, smaller subsets differ more from each other, and so overfit less."""
     learning_rate: float = 0.15
-    scale_penalty: float = 4.0
+    scale_penalty: float = 2.0
     """Pulls the log lengthscales together. Like the next, it fades as rows are added."""
-    mixing_penalty: float = 100.0
+    mixing_penalty: float = 50.0
     mixing_rate: float = 0.5
     most_mixed_columns: int = 96
     """Mixing has columns squared parameters, which small subsets cannot support past this."""
@@ -93,8 +94,10 @@ def _loss(p: _Parameters, subset: _Subset, ties: Array, profile: Callable[[Array
         residuals = matmul(_inverse(jnp.where(together, precision, 0)), dual)
     logits = jnp.where(shares > 0, (subset.one_hot - residuals) * jnp.exp(p.log_sharpness), -30)
     losses = -(jax.nn.log_softmax(logits) * subset.one_hot).sum(axis=1)
-    # The logarithm keeps nearly solved problems learning, as a Gaussian likelihood's would.
-    return 0.5 * jnp.log(jnp.average(losses, weights=subset.weights) + 0.02)
+    # Logarithms keep nearly solved problems learning, as a Gaussian likelihood's would.
+    entropy = jnp.log(jnp.average(losses, weights=subset.weights) + 0.02)
+    squared = jnp.log(jnp.average((residuals**2).sum(axis=1), weights=subset.weights) + 1e-4)
+    return 0.25 * (entropy + squared)
 
 
 @functools.partial(jax.jit, static_argnames="profile")

@@ -42,7 +42,7 @@ class Softplus(Transform):
     """Positive values."""
 
     def forward(self, unconstrained: ArrayLike) -> Array:
-        return jax.nn.softplus(jnp.asarray(unconstrained))
+        return jnp.logaddexp(unconstrained, 0)  # ONNX Runtime has no Softplus in float64.
 
     def inverse(self, value: np.ndarray | Array) -> np.ndarray | Array:
         xp = value.__array_namespace__()

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import equinox as eqx
 import jax
@@ -31,30 +31,33 @@ class MLPRecipe:
     epochs: float | None = None
     bins: int = 8
     """Ramps between a column's quantiles let the network cut it sharply, as a tree would."""
-    ramp_height: float = 0.3
+    ramp_height: float = 0.25
     """Low, so that smooth fits come first."""
     most_ramps: int = 512
     """Wide tables get fewer bins, as their first layer is most of the cost."""
     embedding_size: int = 8
     dropout: float = 0.1
-    learning_rate: float = 0.01
+    learning_rate: float = 0.015
     scale_rate: float = 8.0
     """Column scales move this much faster than weights, which makes them select columns."""
     weight_decay: float = 1.0
-    steps_per_root_row: float = 20.0
+    steps_per_root_row: float = 15.0
+    easing_rows: int = 3000
     fewest_steps: int = 250
+
+    def for_rows(self, n_rows: int) -> "MLPRecipe":
+        """More rows need less regularisation."""
+        easing = min(1.0, math.sqrt(self.easing_rows / n_rows))
+        return replace(self, dropout=self.dropout * easing, weight_decay=self.weight_decay * easing)
 
     def schedule(self, n_rows: int) -> Schedule:
         batch_size = 128 if n_rows < 5000 else 256
         steps = max(self.fewest_steps, round(self.steps_per_root_row * math.sqrt(n_rows)))
         # Past this size, a few passes over the rows matter more than the square-root rule.
         steps = max(steps, 6 * n_rows // batch_size)
-        # More rows need less regularisation.
-        easing = min(1.0, math.sqrt(3000 / n_rows))
         if self.epochs is not None:
             steps = math.ceil(self.epochs * math.ceil(n_rows / batch_size))
-        decay = self.weight_decay * easing
-        return Schedule(steps, batch_size, self.learning_rate, decay, self.scale_rate)
+        return Schedule(steps, batch_size, self.learning_rate, self.weight_decay, self.scale_rate)
 
 
 class Ramps(Fixed):

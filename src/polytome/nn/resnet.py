@@ -12,6 +12,16 @@ from jax import Array
 from polytome.nn.layers import Convolution
 
 
+def _max_pool(x: Array) -> Array:
+    """3 x 3 with stride 2, for values that are not negative. Slices beat XLA's own pooling."""
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    for axis in (1, 2):
+        stop = x.shape[axis] - 2
+        first, second, third = (jax.lax.slice_in_dim(x, i, stop + i, 2, axis) for i in range(3))
+        x = jnp.maximum(jnp.maximum(first, second), third)
+    return x
+
+
 class ResidualBlock(eqx.Module):
     convolutions: tuple[Convolution, ...]
     shortcut: Convolution | None
@@ -55,9 +65,7 @@ class ResNet(eqx.Module):
         return cls(folded("conv1", "bn1", 2), tuple(blocks))
 
     def __call__(self, images: Array) -> Array:
-        x = jax.nn.relu(self.stem(images))
-        margins = ((0, 0), (1, 1), (1, 1), (0, 0))
-        x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), margins)
+        x = _max_pool(jax.nn.relu(self.stem(images)))
         for block in self.blocks:
             x = block(x)
         return x.mean(axis=(1, 2))

@@ -1,0 +1,46 @@
+"""`polytome serve`."""
+
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+import uvicorn
+
+from polytome.cli import console
+from polytome.cli.inputs import load_classifier
+from polytome.errors import InputError
+from polytome.serve import create_app
+
+_TOKEN_VARIABLE = "POLYTOME_TOKEN"
+_SHORTEST_TOKEN = 16
+_SECONDS_TO_FINISH = 60
+
+
+def run(path: Path, host: str, port: int, doubtful: Path | None, megabytes: float) -> None:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"--host {host!r} is not an address: {error}") from error
+    token = os.environ.get(_TOKEN_VARIABLE) or None
+    if token is None and not ipaddress.ip_address(address[0]).is_loopback:
+        raise InputError(
+            f"Other machines can reach {host}, so it needs a token. Set {_TOKEN_VARIABLE} to a "
+            f"secret of {_SHORTEST_TOKEN} or more characters."
+        )
+    if token is not None and not (len(token) >= _SHORTEST_TOKEN and token.isascii()):
+        raise InputError(f"{_TOKEN_VARIABLE} must be {_SHORTEST_TOKEN} or more ASCII characters.")
+    # The port opens only once the model is warm.
+    app = create_app(load_classifier(path), token, doubtful, round(megabytes * 1e6))
+    try:
+        listener = socket.create_server(address, family=family)  # type: ignore[arg-type]
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+    # Accepted connections inherit this. Without it, each answer waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    shown = f"[{host}]" if ":" in host else host
+    console.say(f"Serving on http://{shown}:{listener.getsockname()[1]}")
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH
+    )
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,47 @@
+"""Writing CSV in which users' text stays text."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from polytome import atomic
+
+_FORMULA_START = r"^\s*([=@]|[-+].)"
+_PLAIN_NUMBER = r"^\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?%?\s*$"
+
+
+def _guarded(text: pl.Series) -> pl.Series:
+    """An apostrophe before what a spreadsheet would run as a formula. -1 is just a number."""
+    risky = text.str.contains(_FORMULA_START) & ~text.str.contains(_PLAIN_NUMBER)
+    return (
+        ("'" + text).zip_with(risky.fill_null(False), text).alias(text.name)
+        if risky.any()
+        else text
+    )
+
+
+class CsvWriter:
+    def __init__(self, file: BinaryIO, verbatim: bool, started: bool = False):
+        self._file, self._verbatim, self._started = file, verbatim, started
+
+    def write(self, frame: pl.DataFrame) -> None:
+        if not self._verbatim:
+            names = _guarded(pl.Series(frame.columns))
+            frame = pl.DataFrame(
+                (_guarded(column) if column.dtype == pl.String else column).alias(name)
+                for name, column in zip(names, frame, strict=True)
+            )
+        # Through Python's file, so that a full disk or a closed pipe is an ordinary OSError.
+        self._file.write(frame.write_csv(include_header=not self._started).encode())
+        self._file.flush()
+        self._started = True
+
+
+@contextlib.contextmanager
+def csv_writer(path: Path | None, verbatim: bool = False) -> Iterator[CsvWriter]:
+    with atomic.replacing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
+        yield CsvWriter(file, verbatim)
