@@ -41,7 +41,8 @@ def _report(title, tables, figures, reference):
         for i, table in enumerate(tables)
     ]
     totals = (
-        f"**{ratio(f, 0, 0.02):.3f} / {ratio(f, 1, 0.5):.2f} / {f[:, 2].sum() / base[:, 2].sum():.3f}**"
+        f"**{ratio(f, 0, 0.02):.3f} / {ratio(f, 1, 0.5):.2f} / "
+        f"{f[:, 2].sum() / base[:, 2].sum():.3f}**"
         for f in figures.values()
     )
     rows.append([f"**All, as ratios to {reference}**", *totals])

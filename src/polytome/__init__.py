@@ -6,9 +6,10 @@ from polytome.errors import InputError
 from polytome.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from polytome.estimators.gp_classifier import GPClassifier
     from polytome.estimators.images import ImageClassifier
     from polytome.estimators.persistence import load, save
-    from polytome.estimators.tables import Classifier, GPClassifier, MLPClassifier
+    from polytome.estimators.tables import Classifier, MLPClassifier
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,6 +26,7 @@ __getattr__ = lazy_names(
     {
         "estimators.images": ("ImageClassifier",),
         "estimators.persistence": ("load", "save"),
-        "estimators.tables": ("Classifier", "GPClassifier", "MLPClassifier"),
+        "estimators.gp_classifier": ("GPClassifier",),
+        "estimators.tables": ("Classifier", "MLPClassifier"),
     },
 )

@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ _CACHE_VARIABLE = "POLYTOME_CACHE_DIR"
 _CACHE_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
 _MOST_WORKERS = 10
 _lock = threading.Lock()
+_worker = threading.local()
 _users = 0
 _host_settings: dict[str, Any] = {}
 
@@ -89,25 +90,33 @@ def two_at_a_time(function: Callable[[Item], Result], items: Iterable[Item]) -> 
             yield running.popleft().result()
 
 
+def stop_if_abandoned() -> None:
+    """Long loops call this, so that Ctrl-C or another member's failure ends them."""
+    if (abandoned := getattr(_worker, "abandoned", None)) is not None and abandoned.is_set():
+        raise CancelledError
+
+
 class Workers:
     """Threads for members. JAX releases the interpreter lock, and a fork after it starts hangs."""
 
-    def __init__(self, pool: ThreadPoolExecutor):
-        self._pool = pool
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(min(core_count(), _MOST_WORKERS))
+        self._abandoned = threading.Event()
 
     def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
         def in_float32() -> Result:
+            _worker.abandoned = self._abandoned
             with jax.enable_x64(False):
                 return job(*arguments)
 
         return self._pool.submit(in_float32)
 
+    def close(self) -> None:
+        self._abandoned.set()
+        self._pool.shutdown(cancel_futures=True)
+
 
 @contextlib.contextmanager
 def workers() -> Iterator[Workers]:
-    pool = ThreadPoolExecutor(min(core_count(), _MOST_WORKERS))
-    with compilation_cache(), one_blas_thread():
-        try:
-            yield Workers(pool)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    with compilation_cache(), one_blas_thread(), contextlib.closing(Workers()) as pool:
+        yield pool

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from polytome.runtime import stop_if_abandoned
+
 
 class Inputs(NamedTuple):
     """What a member sees of some rows."""
@@ -57,6 +59,7 @@ class ArraySource:
     def shuffled(self, size: int, seed: int) -> Iterator[Batch]:
         random, waiting = np.random.default_rng(seed), self.rows[:0]
         while True:
+            stop_if_abandoned()
             passes = -((len(waiting) - size) // len(self))
             if passes > 0:
                 fresh = [random.permutation(self.rows) for _ in range(passes)]

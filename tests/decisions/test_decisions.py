@@ -64,7 +64,7 @@ def test_small_data_loosens_the_default_and_says_so(n, error, words):
     promise = make_promise(flawless, Policy(), "ab")
     assert promise.max_error == error
     assert words in " ".join(promise.error_notes)
-    assert (promise.thresholds.accept == bounds.NEVER).all() == (n == 15)
+    assert (promise.thresholds.accept > 1).all() == (n == 15)
     assert make_promise(flawless, Policy(max_error=0.05), "ab").max_error == 0.05
 
 

@@ -1,4 +1,5 @@
 import copy
+import threading
 
 import jax
 import numpy as np
@@ -260,3 +261,33 @@ def test_each_gp_choice_learns_saves_and_loads(settings, fruit, tmp_path):
 def test_bad_settings_name_their_cause(model, cause, fruit):
     with pytest.raises(InputError, match=cause):
         model.fit(*fruit)
+
+
+def test_a_table_of_few_combinations_is_learned_and_can_be_certified(random):
+    def draw(n):
+        level = random.integers(12, size=n)
+        X = pd.DataFrame({"shop": [f"s{each}" for each in level], "open": random.random(n) < 0.5})
+        return X, np.where(random.random(n) < 0.01, 0, level % 3)
+
+    train, fresh = draw(600), draw(400)
+    model = Classifier(random_state=0).fit(*train)
+    assert model.fitted_.training.accuracy > 0.97
+    with pytest.raises(InputError, match="No item is new"):
+        model.calibrate(*train)
+    assert model.calibrate(*fresh).certification_.certifying_items == 400
+    assert set(model.decide(fresh[0])) == set(model.decide(fresh[0][:1])) == {"accept"}
+
+
+def test_an_interrupted_fit_stops_its_members(fruit):
+    def interrupt(_task, done, _total):
+        if done:
+            raise KeyboardInterrupt
+
+    class Endless(Classifier):
+        def _families(self, task):
+            return super()._families(task)[::-1]
+
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        Endless(epochs=1e9).fit(*fruit, progress=interrupt)
+    assert threading.active_count() == before

@@ -98,8 +98,8 @@ def _check_labels(data: Dataset) -> None:
     classes = np.unique(data.labels)
     if len(classes) > max(30, len(data.labels) / 2):
         raise InputError(
-            f"{data.target!r} has {len(classes):,} different values in {len(data.labels):,} rows, so it "
-            "looks like a measurement or an id. Name the column of classes with --target."
+            f"{data.target!r} has {len(classes):,} different values in {len(data.labels):,} rows, "
+            "so it looks like a measurement or an id. Name the column of classes with --target."
         )
     if marks := [name for name in classes if name.lower() in cells.MISSING_MARKS]:
         console.note(

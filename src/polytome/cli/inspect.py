@@ -14,10 +14,10 @@ from polytome.errors import listed
 from polytome.estimators.base import BaseClassifier
 from polytome.estimators.description import describe
 from polytome.estimators.fitted import Fitted
-from polytome.estimators.gp_members import GPMember
+from polytome.estimators.gp_classifier import GPClassifier
+from polytome.estimators.gp_member import GPMember
 from polytome.estimators.model_file import FORMAT_VERSION
 from polytome.estimators.persistence import load
-from polytome.estimators.tables import GPClassifier
 from polytome.report.wording import inputs_in_words, members_in_words, promise_in_words
 
 

@@ -25,6 +25,16 @@ def row_fingerprints(rows: Rows) -> np.ndarray:
     return digests
 
 
+def must_repeat(rows: Rows) -> bool:
+    """Whether the columns allow so few combinations that equal rows are a coincidence."""
+    combinations = 1
+    for column in (*rows.codes.T, *rows.numbers.T):
+        combinations *= len(np.unique(column))
+        if combinations > 4 * len(rows):
+            return False
+    return combinations < len(rows) / 2 or rows.numbers.shape[1] + rows.codes.shape[1] > 1
+
+
 def pixel_fingerprints(pixels: np.ndarray) -> np.ndarray:
     digests = (hashlib.sha256(image.tobytes()).digest()[:8] for image in pixels)
     return np.frombuffer(b"".join(digests), "<u8")

@@ -26,7 +26,7 @@ def _hidden(name: str) -> bool:
 
 
 def find_images(root: Path, skip: Path | None = None) -> list[Path]:
-    """Every image under `root`, in a fixed order, leaving out hidden names and the folder `skip`."""
+    """Every image under `root`, in a fixed order, without hidden names or the folder `skip`."""
     if not root.exists():
         raise InputError(f"There is no file or folder at {root}.")
     if not root.is_dir():

@@ -176,7 +176,7 @@ def _checked_pixels(array: np.ndarray, leading: int) -> np.ndarray:
     shape = array.shape[leading:]
     if not (len(shape) == 2 or (len(shape) == 3 and shape[2] == 3)) or 0 in shape:
         raise InputError(
-            f"Images must be (n, height, width) or (n, height, width, 3), but one has shape {shape}."
+            f"Each image must be (height, width) or (height, width, 3), and not {shape}."
         )
     if array.dtype != np.uint8:
         raise InputError(

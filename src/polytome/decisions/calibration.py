@@ -46,7 +46,7 @@ def fit_blend(
     base = np.zeros(n_classes) if log_shares is None else log_shares
     scores, truth = logits[:, keep].astype(np.float64), (np.arange(len(keep)), labels[keep])
     shares = (weights[keep] / weights[keep].sum())[:, None]
-    # A fraction of an imagined mistake, or rows that are all right would ask for infinite sharpness.
+    # Part of an imagined mistake, or flawless rows would ask for infinite sharpness.
     n = min(len(keep), n_groups or n_rows)
     doubt, rivals = 0.25 / (n + 1), scores.sum(axis=0)
     rivals[truth] = -np.inf
@@ -59,8 +59,11 @@ def fit_blend(
         slope = (np.exp(log_p) - targets) * shares
         # Worth about one row: it evens the weights where the data cannot tell the models apart.
         uneven = (blend - blend.mean()) / n
-        gradient = np.append(np.tensordot(scores, slope, 2) + 2 * uneven, slope.sum(axis=0) @ base)
-        return -(log_p * targets * shares).sum() + uneven @ blend, gradient
+        # And a handful of unlucky rows must not silence every model.
+        lack = max(0.3 - blend.sum(), 0)
+        by_weight = np.tensordot(scores, slope, 2) + 2 * uneven - 20 * lack / n
+        value = -(log_p * targets * shares).sum() + uneven @ blend + 10 * lack**2 / n
+        return value, np.append(by_weight, slope.sum(axis=0) @ base)
 
     start, bounds = [*[0.7 / n_models] * n_models, 0], [*[(0, 20)] * n_models, (0, 1)]
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x

@@ -22,7 +22,7 @@ _TAIL_ITEMS = 10
 @dataclass(frozen=True)
 class Policy:
     max_error: float | None = None
-    """Among accepted items of the classes that are not named. None is 5%, loosened for few items."""
+    """Among accepted items of the classes not named. None is 5%, loosened for few items."""
     class_errors: tuple[tuple[int, float], ...] = ()
     """Class numbers, each with the error allowed among the items accepted as that class."""
     coverage: float = 0.9
@@ -183,13 +183,14 @@ def _candidate_thresholds(
     miss_rate, classes = 1 - policy.coverage, range(len(names))
     if policy.per_class_coverage:
         floors = [_conformal_floor(scores[evidence.labels == c], miss_rate) for c in classes]
-        short = f"items of each class, which {listed(names[c] for c in classes if floors[c] is None)} lack"
+        lacking = listed(names[c] for c in classes if floors[c] is None)
+        short = f"items of each class, which {lacking} lack"
     else:
         floors = [_conformal_floor(scores[evidence.labels >= 0], miss_rate)] * len(names)
         short = f"items, and there are {(evidence.labels >= 0).sum()}"
     note = (
-        f"Sets that cover {percent(policy.coverage)} take {_items_for(miss_rate)} held-out {short}. "
-        "Until there are enough, every such class is in every set."
+        f"Sets that cover {percent(policy.coverage)} take {_items_for(miss_rate)} held-out "
+        f"{short}. Until there are enough, every such class is in every set."
     )
     return np.array([floor or 0.0 for floor in floors]), [note] * (None in floors)
 
@@ -238,5 +239,6 @@ def make_promise(evidence: Evidence, policy: Policy, classes: Sequence[Any]) -> 
         rows = familiar & (evidence.predictions == number)
         accept[number], more = _accept_threshold(evidence, rows, limit, repr(names[number]))
         notes += more
-    thresholds = Thresholds(accept, candidate, np.array(novelty))
+    # A threshold is some item's own value, and rounding must not put its twin on the other side.
+    thresholds = Thresholds(accept - 1e-9, candidate * (1 - 1e-9), np.array(novelty + 1e-4))
     return Promise(policy, error, thresholds, *map(tuple, (notes, coverage_notes, novelty_notes)))

@@ -18,7 +18,7 @@ from polytome.errors import InputError, listed
 from polytome.estimators.ensemble import Blended, Plan, Progress, fit_members
 from polytome.estimators.fitted import Fitted, Training
 from polytome.estimators.folds import Folds, linked_groups, make_folds, no_folds
-from polytome.estimators.gp_members import GPMember
+from polytome.estimators.gp_member import GPMember
 from polytome.estimators.novelty import fit_novelty
 from polytome.estimators.predictor import Predictor
 from polytome.estimators.scenes import Scenes
@@ -41,6 +41,8 @@ class Encoded:
     layout: Layout
     inputs: Inputs
     fingerprints: np.ndarray
+    must_repeat: bool = False
+    """If so, equal items are separate evidence, and new ones will equal them too."""
     scenes: Scenes | None = None
     notes: tuple[str, ...] = ()
     private_notes: tuple[str, ...] = ()
@@ -116,8 +118,9 @@ def _feature_shares(data: Encoded, blended: Blended) -> dict[str, float]:
 
 def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple[Fitted, OutOfFold]:
     labels, n_classes = task.labels, len(task.labels.classes)
+    identities = np.arange(len(labels.codes)) if data.must_repeat else data.fingerprints
     given = () if task.groups is None else (task.groups,)
-    groups = views = linked_groups(data.fingerprints, *given)
+    groups = views = linked_groups(identities, *given)
     if data.scenes is not None:
         groups, views = (
             linked_groups(groups, cut) for cut in (data.scenes.scene, data.scenes.view)
@@ -162,6 +165,7 @@ def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple
         feature_shares=_feature_shares(data, blended),
         curves=blended.curves,
         notes=(*data.notes, *_class_notes(labels, folds), *blended.notes),
+        repeating_total=int(data.fingerprints.sum()) if data.must_repeat else None,
         fingerprints=np.unique(data.fingerprints)[:_MOST_FINGERPRINTS],
     )
     parts = (data.schema, data.layout, predictor, evidence, task.policy, training)

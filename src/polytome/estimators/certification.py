@@ -56,8 +56,10 @@ def certify(
 ) -> tuple[Fitted, Certification]:
     seen = fitted.training.has_seen(fingerprints)
     usable = np.flatnonzero(~seen & (weights > 0))
-    # A copy of an item is no further evidence, and could land on both sides of the split.
-    rows = usable[np.sort(np.unique(fingerprints[usable], return_index=True)[1])]
+    rows = usable
+    if fitted.training.repeating_total is None:
+        # A copy of an item is no further evidence, and could land on both sides of the split.
+        rows = usable[np.sort(np.unique(fingerprints[usable], return_index=True)[1])]
     notes = [f"{seen.sum():,} items were trained on, and so are left out."] * bool(seen.any())
     notes += [f"{len(usable) - len(rows):,} repeats count once."] * (len(rows) < len(usable))
     labels = match_labels(values, fitted.classes)

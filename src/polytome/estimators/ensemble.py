@@ -1,5 +1,6 @@
 """Training members on folds, and blending them on their out-of-fold predictions."""
 
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -58,6 +59,43 @@ def _second_adds_nothing(results: Sequence[Trained], job: Job, log_shares: np.nd
     return loss(results) > (1 - _GAIN_WORTH_TRAINING) * loss(results[:1])
 
 
+def _train(
+    families: Sequence[Family],
+    jobs: Sequence[Sequence[Job]],
+    log_shares: np.ndarray,
+    progress: Progress,
+) -> list[list[Trained]]:
+    """Each family's members. The second family is dropped if a first fold shows no use for it."""
+    with workers() as pool:
+
+        @functools.cache
+        def start(family: int, index: int) -> Future[Trained]:
+            return pool.submit(families[family].fit, jobs[family][index])
+
+        progress("Training", 0, sum(map(len, jobs)))
+        first = jobs[0][0]
+        if (
+            len(families) == 2
+            and not first.alone
+            and len(first.held_out) >= _ROWS_TO_JUDGE_A_FAMILY
+        ):
+            trials = [start(0, 0), start(1, 0)]
+            for index in range(len(jobs[0])):
+                start(0, index)
+            if _second_adds_nothing([trial.result() for trial in trials], first, log_shares):
+                jobs = jobs[:1]
+        # Families alternate, so that their compilations overlap.
+        order = sorted(
+            (index, family) for family, own in enumerate(jobs) for index in range(len(own))
+        )
+        for done, future in enumerate([start(family, index) for index, family in order], 1):
+            future.result()
+            progress("Training", done, len(order))
+        return [
+            [start(family, i).result() for i in range(len(own))] for family, own in enumerate(jobs)
+        ]
+
+
 def fit_members(
     plan: Plan,
     source: ArraySource,
@@ -70,73 +108,41 @@ def fit_members(
 ) -> Blended:
     shares = source.class_weights(n_classes)
     log_shares = np.log(np.maximum(shares / shares.sum(), 1e-12))
+    # A fold past the last leaves nothing out, and its member replaces a lone holdout's.
+    refit = not folds.count or (folds.count == 1 and not plan.large)
+    n_folds = folds.count + refit
 
-    def job(fold: int, copy: int = 0) -> Job:
+    def job(fold: int, copy: int) -> Job:
         held = folds.fold == fold
         own_seed = int(np.random.SeedSequence([seed, fold, copy]).generate_state(1)[0])
         parts = source.subset(~held), source.subset(held), folds.half[held]
         return Job(*parts, layout, n_classes, grouped, folds.count <= 1, own_seed)
 
-    # A fold past the last leaves nothing out, and its member replaces a lone holdout's.
-    refit = not folds.count or (folds.count == 1 and not plan.large)
-    # Each is (fold, copy).
-    wanted = {
-        family.name: [
-            (fold, copy)
-            for fold in range(folds.count + refit)
-            for copy in range(family.copies if plan.large else 1)
-        ]
-        for family in plan.families
-    }
-    families, notes = list(plan.families), []
-    with workers() as pool:
-        futures: dict[tuple[str, int, int], Future[Trained]] = {}
-
-        def submit(family: Family, fold: int, copy: int) -> Future[Trained]:
-            if (family.name, fold, copy) not in futures:
-                futures[family.name, fold, copy] = pool.submit(family.fit, job(fold, copy))
-            return futures[family.name, fold, copy]
-
-        progress("Training", 0, sum(map(len, wanted.values())))
-        if (
-            len(families) == 2
-            and folds.count > 1
-            and (folds.fold == 0).sum() >= _ROWS_TO_JUDGE_A_FAMILY
-        ):
-            first = [submit(family, 0, 0) for family in families]
-            for each in wanted[families[0].name]:
-                submit(families[0], *each)
-            if _second_adds_nothing([future.result() for future in first], job(0), log_shares):
-                notes.append(
-                    f"The {families.pop().name} added nothing on a first fold, so was left out."
-                )
-        # Families alternate, so that their compilations overlap.
-        queue = sorted(
-            ((each, f) for f in families for each in wanted[f.name]), key=lambda pair: pair[0]
-        )
-        for done, future in enumerate([submit(family, *each) for each, family in queue], 1):
-            future.result()
-            progress("Training", done, len(queue))
-    trained = [[futures[f.name, *each].result() for each in wanted[f.name]] for f in families]
+    copies = [family.copies if plan.large else 1 for family in plan.families]
+    jobs = [[job(fold, copy) for fold in range(n_folds) for copy in range(n)] for n in copies]
+    trained = _train(plan.families, jobs, log_shares, progress)
+    names = tuple(family.name for family in plan.families[: len(trained)])
 
     scored = folds.scored
-    logits = np.zeros((len(families), len(scored), n_classes))
-    for family, family_logits, results in zip(families, logits, trained, strict=True):
-        for (fold, _), result in zip(wanted[family.name], results, strict=True):
-            share = (folds.count + refit) / len(results)
-            family_logits[folds.fold[scored] == fold] += share * result.held_out_logits
-    blend = even_blend(len(families), n_classes)
+    logits = np.zeros((len(trained), len(scored), n_classes))
+    for family_logits, results, n in zip(logits, trained, copies, strict=False):
+        for index, result in enumerate(results):
+            family_logits[folds.fold[scored] == index // n] += result.held_out_logits / n
+    blend = even_blend(len(trained), n_classes)
     if plan.calibration:
-        rows = source.rows[scored]
-        labels, weights, groups = (part[rows] for part in source.data[1:])
+        labels, weights, groups = (part[source.rows[scored]] for part in source.data[1:])
         blend = fit_blend(logits, labels, weights, log_shares, len(np.unique(groups)))
     kept = [results[-1:] if refit else results for results in trained]
-    notes += dict.fromkeys(results[0].note for results in kept if results[0].note)
+    notes = [results[0].note for results in kept if results[0].note]
+    notes += [
+        f"The {f.name} added nothing on a first fold, so was left out."
+        for f in plan.families[len(trained) :]
+    ]
     return Blended(
-        tuple(family.name for family in families),
+        names,
         tuple(Ensemble.of([result.member for result in results]) for results in kept),
         blend,
         blend.log_probabilities(logits),
-        {family.name: results[0].curve for family, results in zip(families, trained, strict=True)},
+        {name: results[0].curve for name, results in zip(names, trained, strict=True)},
         tuple(notes),
     )

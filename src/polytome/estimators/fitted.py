@@ -31,10 +31,14 @@ class Training:
     """For images: the weight that each group of features was given."""
     curves: dict[str, np.ndarray]
     notes: tuple[str, ...]
+    repeating_total: int | None
+    """Where rows must repeat, only the whole set is recognised: by its fingerprints' sum."""
     fingerprints: np.ndarray
     """Sorted."""
 
     def has_seen(self, fingerprints: np.ndarray) -> np.ndarray:
+        if self.repeating_total is not None:
+            return np.full(len(fingerprints), int(fingerprints.sum()) == self.repeating_total)
         places = np.searchsorted(self.fingerprints, fingerprints)
         return self.fingerprints[np.minimum(places, len(self.fingerprints) - 1)] == fingerprints
 

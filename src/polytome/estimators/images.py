@@ -13,10 +13,11 @@ from polytome.errors import InputError, listed
 from polytome.estimators.assembly import Encoded, Task
 from polytome.estimators.base import BaseClassifier, one_of, positive_or_none, whole_number
 from polytome.estimators.ensemble import Plan, Progress
+from polytome.estimators.gp_classifier import GPClassifier
 from polytome.estimators.image_encoding import encode_images, train_autoencoder
-from polytome.estimators.network_members import ConvFamily
+from polytome.estimators.network_families import ConvFamily
 from polytome.estimators.scenes import find_scenes
-from polytome.estimators.tables import Classifier, GPClassifier, MLPClassifier, TableClassifier
+from polytome.estimators.tables import Classifier, MLPClassifier, TableClassifier
 from polytome.features.images import FEATURES, SMALL_SIDE, Colour, Extractor, Pixels
 from polytome.features.weights import DEFAULT_BACKBONE, load_backbone
 from polytome.nn.convnet import ConvRecipe
@@ -123,6 +124,9 @@ class ImageClassifier(BaseClassifier):
             plan = head.plan(task)
         elif one_of("classifier", head, ("auto", "mlp", "gp", "cnn")) == "gp":
             plan = GPClassifier(n_inducing=_MANY_INDUCING_POINTS if many else None).plan(task)
+            plan = dataclasses.replace(
+                plan, families=[dataclasses.replace(plan.families[0], copies=2)]
+            )  # type: ignore[type-var]
         elif head == "auto" and "backbone" in features:
             # A backbone's classes are nearly linearly separable, and hidden layers only overfit.
             plan = Classifier(hidden_layer_sizes=(), epochs=self.epochs).plan(task)

@@ -110,7 +110,7 @@ def write(tree: Any, path: str | Path) -> None:
     description = json.dumps(_described(tree, arrays), separators=(",", ":"))
     size = len(description)
     limits.refuse_past(limits.MODEL_DESCRIPTION_BYTES, size, "Bytes of names", "Ignore long text.")
-    # One entry, as safetensors writes several in a random order, and equal models should be equal files.
+    # One entry: safetensors orders several at random, and equal models should be equal files.
     header = json.dumps([FORMAT_VERSION, _digest(description, arrays)]) + "\n" + description
     with atomic.replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, {"polytome": header}))

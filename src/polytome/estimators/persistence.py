@@ -14,8 +14,9 @@ from polytome import gp
 from polytome.data import images, schema
 from polytome.decisions import calibration, policy
 from polytome.errors import InputError
-from polytome.estimators import fitted, gp_members, model_file, novelty, predictor, tables
+from polytome.estimators import fitted, gp_member, model_file, novelty, predictor, tables
 from polytome.estimators.base import BaseClassifier
+from polytome.estimators.gp_classifier import GPClassifier
 from polytome.estimators.images import ImageClassifier
 from polytome.features import columns, layout
 from polytome.features import images as pixels
@@ -30,10 +31,10 @@ class SavedClassifier:
 
 # These classes' names and fields are the file format. To change one, add a migration.
 _TYPES: tuple[type, ...] = (
-    *(SavedClassifier, tables.Classifier, tables.MLPClassifier, tables.GPClassifier),
+    *(SavedClassifier, tables.Classifier, tables.MLPClassifier, GPClassifier),
     *(fitted.Fitted, fitted.Training, schema.Schema, schema.Column, images.ImageFormat),
     *(policy.Policy, policy.Evidence, policy.Thresholds, calibration.Blend),
-    *(predictor.Predictor, predictor.Ensemble, novelty.Novelty, gp_members.GPMember),
+    *(predictor.Predictor, predictor.Ensemble, novelty.Novelty, gp_member.GPMember),
     *(layout.Layout, columns.ColumnEncoder, layers.Dense, mlp.MLP, mlp.Ramps, mlp.Settings),
     *(
         ImageClassifier,
@@ -72,7 +73,7 @@ def _savable(estimator: BaseClassifier, seed: int) -> BaseClassifier:
 
 
 def save(model: Any, path: str | Path) -> None:
-    """Write a fitted classifier, a `gp` model or MCMC draws. An older file is never half replaced."""
+    """Write a fitted classifier, a `gp` model or MCMC draws, atomically."""
     if isinstance(model, BaseClassifier):
         check_is_fitted(model)
         model = SavedClassifier(_savable(model, model.fitted_.training.seed), model.fitted_)

@@ -67,7 +67,7 @@ def prediction_records(
     classes: np.ndarray,
     readable: np.ndarray,
 ) -> list[dict[str, Any]]:
-    """`prediction_frame`'s fields for JSON, where labels keep their type and candidates are a list."""
+    """`prediction_frame`'s fields for JSON, with typed labels and a list of candidates."""
     labels, records = classes.tolist(), []
     keys = [*FIELDS, *(f"p_{label}" for label in labels)]
     for start, ok, *row in zip(leading, readable, *(a.tolist() for a in outputs), strict=True):

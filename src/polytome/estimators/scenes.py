@@ -39,7 +39,7 @@ def _cluster(features: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def find_scenes(features: np.ndarray, labels: np.ndarray) -> Scenes:
-    """Cluster each class by itself. A class of few scenes is cut finer, so that each fold has some."""
+    """Cluster each class by itself. One of few scenes is cut finer, so that each fold has some."""
     cuts, lone_classes = np.zeros((2, len(labels)), int), []
     for label in np.unique(labels):
         rows = labels == label

@@ -45,7 +45,8 @@ def log_class_weight(class_weight: Any, classes: np.ndarray, totals: np.ndarray)
         codes = match_labels(names, classes)
         if (codes < 0).any() and len(set(codes[codes >= 0])) < len(classes):
             raise InputError(
-                f"class_weight names {listed(names[codes < 0])}, but the classes are {listed(classes)}."
+                f"class_weight names {listed(names[codes < 0])}, "
+                f"but the classes are {listed(classes)}."
             )
         factors[codes[codes >= 0]] = np.array(list(class_weight.values()), float)[codes >= 0]
     elif class_weight == "balanced":

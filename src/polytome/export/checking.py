@@ -13,7 +13,7 @@ from polytome.decisions.policy import DECISIONS
 from polytome.errors import InputError
 from polytome.estimators.base import BaseClassifier
 from polytome.estimators.fitted import Fitted
-from polytome.estimators.gp_members import GPMember
+from polytome.estimators.gp_member import GPMember
 from polytome.export.graph import OUTPUTS, build_graph, input_names
 
 TOLERANCE = 1e-4

@@ -24,7 +24,7 @@ _INNER = "polytome/"
 
 
 def input_names(schema: Schema) -> dict[str, str]:
-    """Each column's input. A graph's names must differ, so a column named like an output gives way."""
+    """Each column's input. Names must differ, so a column named like an output gives way."""
     names, taken = {}, {*OUTPUTS, "", *(column.name for column in schema.columns)}
     for column in schema.columns:
         name = column.name

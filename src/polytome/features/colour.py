@@ -6,7 +6,7 @@ from jax import Array
 
 _HUES, _SATURATIONS, _GREYS = 24, 4, 5
 _SIDE = 56
-_CENTRE_WIDTH = 0.3
+_CENTRE_WIDTH = 0.2
 """The item is usually near the middle, so pixels are weighted by a Gaussian of this width."""
 
 

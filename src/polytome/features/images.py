@@ -71,7 +71,7 @@ def _fit_scaling(features: np.ndarray, extractor: Extractor) -> Scaling:
     mean, projection = features.mean(axis=0), np.ones((), np.float32)
     if isinstance(extractor, Pixels):
         count = min(_PIXEL_COMPONENTS, *features.shape)
-        projection = randomized_svd(features - mean, count, n_iter=3, random_state=0)[2].T
+        projection = randomized_svd(features - mean, count, n_iter=2, random_state=0)[2].T
     spread = Scaling(mean, projection)(features).var(axis=0).sum()
     # Relative to the features' size, or rounding error in a constant group would be blown up.
     spread = max(spread, 1e-4 * (mean**2).sum(), 1e-12)

@@ -214,9 +214,11 @@ def solve_in_eigenbasis(
     return EigenbasisFit(Fit.judged(fitted, history, has_levelled(history)), mean)
 
 
-def chunk_rows(n_rows: int, n_inducing: int) -> int:
+def chunk_rows(n_rows: int, model: SVGP) -> int:
     """The size of equal chunks that each stay within the memory budget."""
-    most = max(CHUNK_CELLS // bucket(n_inducing, 256), _BLOCK_ROWS)
+    n_inducing, n_classes = model.q_mu.shape
+    # A step holds about eight times as many arrays of rows x classes as of rows x M.
+    most = max(CHUNK_CELLS // bucket(max(n_inducing, 8 * n_classes), 256), _BLOCK_ROWS)
     return -(-n_rows // -(-n_rows // most))
 
 
@@ -228,7 +230,7 @@ def fit_eigenbasis(
     weights = checked_weights(weights, len(X))
     order, size = (
         np.random.default_rng(seed).permutation(len(X)),
-        chunk_rows(len(X), model.q_mu.shape[0]),
+        chunk_rows(len(X), model),
     )
     parts = (order[start : start + size] for start in range(0, len(X), size))
     chunks = ((X[rows], y[rows], weights[rows]) for rows in parts)

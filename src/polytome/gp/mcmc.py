@@ -38,7 +38,7 @@ class Draws(eqx.Module):
         return {path: np.asarray(each) for path, each in stacked.items() if each.trainable}
 
     def mean_model(self) -> SVGP:
-        """The model at the mean of the unconstrained draws, for summaries and not for predictions."""
+        """The model at the mean of the unconstrained draws: for summaries, not predictions."""
         return _at(self.model, jnp.asarray(self.values.mean(axis=(0, 1))))
 
     def thinned(self, n_draws: int) -> "Draws":

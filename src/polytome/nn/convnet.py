@@ -12,20 +12,20 @@ from polytome.nn.layers import Convolution, Dense, Network, Noise, output_layer
 from polytome.nn.training import Schedule
 from polytome.sources import Inputs
 
-_SMALLEST_MAP = 8
+_SMALLEST_MAP = 4
 
 
 @dataclass(frozen=True)
 class ConvRecipe:
     epochs: float | None = None
-    channels: tuple[int, int] = (16, 32)
-    """Of the first layer, and of those after it."""
-    dense_size: int = 128
+    channels: tuple[int, ...] = (16, 32, 48, 64, 64, 64)
+    """Three layers, and more while the image is still being halved."""
+    dense_size: int = 64
     batch_size: int = 128
     learning_rate: float = 0.01
     weight_decay: float = 0.1
-    passes: float = 4.0
-    fewest_steps: int = 400
+    passes: float = 2.0
+    fewest_steps: int = 600
 
     def schedule(self, n_images: int) -> Schedule:
         size = self.batch_size if n_images > 5000 else self.batch_size // 4
@@ -37,7 +37,8 @@ class ConvRecipe:
 def unit_pixels(pixels: Array, n_channels: int) -> Array:
     """From uint8 RGB to [0, 1], averaged to one channel for a network that saw only grey."""
     x = pixels.astype(jnp.float32) / 255
-    return x.mean(axis=3, keepdims=True) if n_channels == 1 else x
+    # Written out, as XLA is slow to reduce so short an axis.
+    return (x[..., :1] + x[..., 1:2] + x[..., 2:]) / 3 if n_channels == 1 else x
 
 
 def channels_in(pixels: np.ndarray) -> int:
@@ -50,10 +51,11 @@ def shifted(x: Array, noise: Noise) -> Array:
     This is the only augmentation: a flip or a change of hue could change the label.
     """
     n, side = x.shape[:2]
-    moves = (noise.uniform(0, (2, n, 1, 1)) - noise.uniform(1, (2, n, 1, 1))) * side / 14
-    places = jnp.clip(jnp.arange(side)[None, None, :, None] + jnp.round(moves), 0, side - 1)
-    rows, columns = places.astype(jnp.int32)[..., 0]
-    return x[jnp.arange(n)[:, None, None], rows[:, :, None], columns[:, None, :]]
+    reach = -(-side // 14)
+    moves = (noise.uniform(0, (n, 2)) - noise.uniform(1, (n, 2))) * side / 14
+    wider = jnp.pad(x, ((0, 0), (reach, reach), (reach, reach), (0, 0)), mode="edge")
+    corners = jnp.pad(jnp.round(moves).astype(jnp.int32) + reach, ((0, 0), (0, 1)))
+    return jax.vmap(lambda image, at: jax.lax.dynamic_slice(image, at, x.shape[1:]))(wider, corners)
 
 
 class ConvNet(Network):
@@ -65,14 +67,15 @@ class ConvNet(Network):
         self, sample: np.ndarray, class_weights: np.ndarray, recipe: ConvRecipe, seed: int
     ):
         """`sample` holds some training images, as uint8 RGB."""
-        random, side = np.random.default_rng(seed), -(-sample.shape[1] // 2)
-        width, later = recipe.channels
-        layers = [Convolution.random(5, channels_in(sample), width, 2, random)]
-        while side > _SMALLEST_MAP:
-            layers.append(Convolution.random(3, width, later, 2, random))
-            side, width = -(-side // 2), later
-        self.convolutions = (*layers, Convolution.random(3, width, later, 1, random))
-        self.hidden = Dense.random(side * side * later, recipe.dense_size, random)
+        random, side = np.random.default_rng(seed), sample.shape[1]
+        layers, width = list[Convolution](), channels_in(sample)
+        for depth, wider in enumerate(recipe.channels):
+            if depth < 3 or side > _SMALLEST_MAP:
+                stride = 2 if side > _SMALLEST_MAP else 1
+                layers.append(Convolution.random(3 if depth else 5, width, wider, stride, random))
+                side, width = -(-side // stride), wider
+        self.convolutions = tuple(layers)
+        self.hidden = Dense.random(side * side * width, recipe.dense_size, random)
         self.output = output_layer(recipe.dense_size, class_weights)
 
     def __call__(self, inputs: Inputs, noise: Noise | None = None) -> Array:

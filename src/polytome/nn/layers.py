@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -71,6 +71,7 @@ class Convolution(eqx.Module):
     weight: Weights
     bias: Weights
     stride: int = eqx.field(static=True)
+    hidden: ClassVar[bool] = True
 
     @classmethod
     def random(

@@ -120,7 +120,7 @@ class MLP(Network):
         recipe: MLPRecipe,
         seed: int,
     ):
-        """`sample` holds some input vectors; `used`, `binned` and `groups` describe their entries."""
+        """`sample` holds input vectors, whose entries the next three describe."""
         random = np.random.default_rng(seed)
         self.ramps, n_ramps = _ramps(sample, used, binned, groups, recipe)
         self.activation = recipe.activation

@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from polytome.errors import NumericalError
-from polytome.nn.layers import Dense, Fixed, Network, Noise
+from polytome.nn.layers import Convolution, Dense, Fixed, Network, Noise
 from polytome.shapes import padded
 from polytome.sources import Inputs, Source
 
@@ -27,7 +27,7 @@ _MUON = optax.contrib.scale_by_muon(
     ns_steps=4,
     beta=0.9,
     weight_dimension_numbers=lambda tree: jax.tree.map(
-        lambda _: optax.contrib.MuonDimensionNumbers(), tree
+        lambda weight: optax.contrib.MuonDimensionNumbers(tuple(range(weight.ndim - 1)), -1), tree
     ),
 )
 
@@ -76,11 +76,14 @@ def _split(network: Network) -> tuple[Network, Network, Network]:
     """Into hidden layers' weights, other trainable arrays, and fixed parts."""
 
     def role(node: Any) -> Any:
-        if isinstance(node, Dense):
-            return Dense(0 if node.hidden else 1, 1, node.hidden)  # type: ignore[arg-type]
+        if isinstance(node, Dense | Convolution):
+            # The leaves are the weight and then the bias.
+            return jax.tree.unflatten(jax.tree.structure(node), [0 if node.hidden else 1, 1])
         return jax.tree.map(lambda _: 2 if isinstance(node, Fixed) else 1, node)
 
-    roles = jax.tree.map(role, network, is_leaf=lambda node: isinstance(node, Dense | Fixed))
+    roles = jax.tree.map(
+        role, network, is_leaf=lambda node: isinstance(node, Dense | Convolution | Fixed)
+    )
     hidden, rest, fixed = (
         jax.tree.map(lambda leaf, its, n=n: leaf if its == n else None, network, roles)
         for n in range(3)
@@ -99,7 +102,7 @@ def _step(state: _State, fixed: Network, step: _Step, decay: Array, scale_rate: 
 
     def move_hidden(weight: Array, direction: Array) -> Array:
         # Sized like an Adam step, so that one learning rate serves both.
-        size = 0.2 * math.sqrt(max(weight.shape))
+        size = 0.2 * math.sqrt(max(math.prod(weight.shape[:-1]), weight.shape[-1]))
         return weight - step.rate * (size * direction + decay * weight)
 
     def move_rest(path: tuple[Any, ...], array: Array, direction: Array) -> Array:

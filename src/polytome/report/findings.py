@@ -108,17 +108,21 @@ class Findings:
     def headline(self) -> str:
         m = self.metrics
         if m.accepted_error is None:
-            return f"Sorts nothing alone: a person should look at every item. Its best guess is right {percent(m.accuracy)} of the time."
+            return (
+                "Sorts nothing alone: a person should look at every item. "
+                f"Its best guess is right {percent(m.accuracy)} of the time."
+            )
         wrong = f"{'an estimated ' * self.out_of_fold}{percent(m.accepted_error)} wrong"
         return (
             f"Sorts {percent(m.accepted)} alone, with {wrong}. "
-            f"A person looks at the rest: {percent(m.unsure)} unsure and {percent(m.unknown)} unknown."
+            f"A person looks at the rest: "
+            f"{percent(m.unsure)} unsure and {percent(m.unknown)} unknown."
         )
 
     @property
     def basis(self) -> str:
         if self.out_of_fold:
-            return f"Estimated by cross-validation, on {self.metrics.items:,} items that each member had not seen."
+            return f"Estimated by cross-validation, on {self.metrics.items:,} held-out items."
         return f"Measured on {self.metrics.items:,} labelled items."
 
     @property
@@ -169,9 +173,7 @@ def evaluate(model: BaseClassifier, X: Any, y: Any) -> Findings:
     """Score a fitted classifier on labelled items, for the plots and `write_report`."""
     values, items = label_values(y, model.classes_), model.items(X)
     if len(items) != len(values) or not len(items):
-        raise InputError(
-            f"Give one label for each item, and at least one: X has {len(items)} and y {len(values)}."
-        )
+        raise InputError(f"Give items, each with a label. X has {len(items)}, and y {len(values)}.")
     outputs, labels = model.outputs(items), match_labels(values, model.classes_)
     outcomes = metrics.Outcomes.of(
         outputs.probabilities, labels, outputs.novelty, outputs.candidates

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from polytome.data.schema import Schema
-from polytome.decisions.bounds import CONFIDENCE, NEVER
+from polytome.decisions.bounds import CONFIDENCE
 from polytome.decisions.policy import percent
 from polytome.estimators.fitted import Fitted
 
@@ -14,7 +14,8 @@ def inputs_in_words(fitted: Fitted) -> str:
         return f"{counts.sum():,} images of {len(counts)} classes. {schema.method} {schema.rule}"
     kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(c.kind for c in schema.columns).items())
     label = "" if fitted.target is None else f" in {fitted.target!r}"
-    return f"{counts.sum():,} rows of {len(counts)} classes{label}, with {len(schema.columns)} columns ({kinds})."
+    columns = f"{len(schema.columns)} columns ({kinds})"
+    return f"{counts.sum():,} rows of {len(counts)} classes{label}, with {columns}."
 
 
 def members_in_words(fitted: Fitted) -> str:
@@ -40,12 +41,16 @@ def promise_in_words(fitted: Fitted) -> str:
         f" ({percent(error)} of those accepted as {str(fitted.classes[c])!r})"
         for c, error in policy.class_errors
     )
-    accepted = f"at most {percent(promise.max_error)} of accepted items are wrong{limits}, at {CONFIDENCE:.0%} confidence"
-    if (promise.thresholds.accept == NEVER).all():
+    accepted = (
+        f"at most {percent(promise.max_error)} of accepted items are wrong{limits}, "
+        f"at {CONFIDENCE:.0%} confidence"
+    )
+    if (promise.thresholds.accept > 1).all():
         accepted = f"nothing is accepted, as {percent(promise.max_error)} error cannot be promised"
     scope = " for each class" if policy.per_class_coverage else ""
     source = "on {:,} fresh items" if evidence.certified else "from {:,} out-of-fold items"
     return (
         f"Promise, {evidence.basis} {source.format(len(evidence))}: {accepted}; "
-        f"the candidates hold the true class at least {percent(policy.coverage)} of the time{scope}."
+        f"the candidates hold the true class "
+        f"at least {percent(policy.coverage)} of the time{scope}."
     )

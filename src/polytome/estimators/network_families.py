@@ -1,4 +1,4 @@
-"""Members that are neural networks."""
+"""Training members that are neural networks."""
 
 import dataclasses
 from dataclasses import dataclass

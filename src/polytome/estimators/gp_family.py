@@ -1,4 +1,4 @@
-"""Members that are Gaussian processes, built from the public `polytome.gp` blocks."""
+"""Training Gaussian-process members, from the public `polytome.gp` blocks."""
 
 import dataclasses
 import itertools
@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import softmax
 
 from polytome import gp
+from polytome.estimators.gp_member import GPMember, project
 from polytome.estimators.members import Job, Trained
 from polytome.features.layout import Role
 from polytome.gp.eigenbasis import EigenbasisFit, chunk_rows, solve_in_eigenbasis
-from polytome.gp.linalg import matmul
 from polytome.gp.metric import MetricRecipe, learn_metric
 from polytome.shapes import bucket, padded
 from polytome.sources import Batch, Inputs, Source, sample
@@ -58,44 +56,6 @@ class GPRecipe:
     metric: MetricRecipe = dataclasses.field(default_factory=MetricRecipe)
 
 
-class GPMember(eqx.Module):
-    """A GP on some entries of the feature vector, linearly mapped if `projection` is set."""
-
-    entries: np.ndarray | Array
-    projection: np.ndarray | Array | None
-    model: gp.PosteriorMean | gp.SVGP | gp.Draws
-
-    def __call__(self, inputs: Inputs) -> Array:
-        X = project(inputs.vectors, self.entries, self.projection)
-        if isinstance(self.model, gp.PosteriorMean):
-            return self.model(X)
-        return jnp.log(jnp.maximum(self.model.predict_proba(X), 1e-30))
-
-    def relevance(self, n_entries: int) -> np.ndarray:
-        """For each entry of the feature vector, one over its lengthscale."""
-        if self.projection is not None:
-            each = np.linalg.norm(np.reshape(self.projection, (len(self.entries), -1)), axis=1)
-            return np.bincount(self.entries, each, n_entries)
-        model = self.model.mean_model() if isinstance(self.model, gp.Draws) else self.model
-        nodes = jax.tree.leaves(model.kernel, is_leaf=lambda node: isinstance(node, gp.Stationary))
-        kernels = [node for node in nodes if isinstance(node, gp.Stationary)]
-        if len(kernels) != 1:
-            raise AttributeError("The kernel has no single set of lengthscales. See gp.summary.")
-        relevance, entries = np.zeros(n_entries), np.asarray(self.entries)
-        active = list(kernels[0].active_columns or range(len(entries)))
-        relevance[entries[active]] = 1 / np.asarray(kernels[0].lengthscales)
-        return relevance
-
-
-def project(vectors: Any, entries: Any, projection: Any) -> Any:
-    X = vectors[:, entries]
-    if projection is None:
-        return X
-    if projection.ndim == 1:
-        return X * projection[None]
-    return X @ projection if isinstance(X, np.ndarray) else matmul(X, projection)
-
-
 @dataclass(frozen=True)
 class _Projected:
     """A source as the GP sees it."""
@@ -129,10 +89,8 @@ def _inducing_points(
     X, labels = batch.inputs.vectors, batch.labels
     appeal = np.bincount(labels)[labels] ** -0.5
     if pilot is not None:
-        errors = (
-            1
-            - softmax(_latents(pilot, X)[:, : labels.max() + 1], axis=1)[np.arange(len(X)), labels]
-        )
+        chances = softmax(_latents(pilot, X)[:, : labels.max() + 1], axis=1)
+        errors = 1 - chances[np.arange(len(X)), labels]
         appeal *= errors + 0.2 * errors.mean() + 1e-9
     distinct = np.unique(X @ np.random.default_rng(0).random(X.shape[1]), return_index=True)[1]
     keys = random.exponential(size=len(X)) / appeal
@@ -226,7 +184,7 @@ class GPFamily:
         jitter = recipe.relative_jitter * variance * max(1, len(points) / 1024)
         likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
         model = gp.SVGP(kernel, likelihood, points, q_diag=True, jitter=jitter)
-        size = chunk_rows(rows, len(points))
+        size = chunk_rows(rows, model)
         # Later chunks start from a good posterior, so each needs fewer steps.
         steps = max(round(recipe.steps * (size / rows) ** 0.5), recipe.steps // 2)
         chunks: Any = _one_pass(source, rows, size, job.seed)
@@ -234,17 +192,14 @@ class GPFamily:
 
     def _fast(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
         recipe, n, pilot = self.recipe, len(source), None
-        count = recipe.n_inducing or recipe.inducing_points * (
-            recipe.lone_factor if job.alone else 1
-        )
+        usual = recipe.inducing_points * (recipe.lone_factor if job.alone else 1)
+        count = recipe.n_inducing or usual
         if job.alone and n > 4 * count:
             points = _inducing_points(source, recipe.pilot_points, job.seed)
-            pilot = _bucketed(
-                self._solve(kernel, points, source, min(n, recipe.pilot_rows), job).mean
-            )
-        fit, mean = self._solve(
-            kernel, _inducing_points(source, count, job.seed, pilot), source, n, job
-        )
+            first = self._solve(kernel, points, source, min(n, recipe.pilot_rows), job)
+            pilot = _bucketed(first.mean)
+        points = _inducing_points(source, count, job.seed, pilot)
+        fit, mean = self._solve(kernel, points, source, n, job)
         return _Inferred(fit.model if recipe.plain else _bucketed(mean), fit.history)
 
     def _general(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
@@ -273,10 +228,8 @@ class GPFamily:
 
     def fit(self, job: Job) -> Trained:
         kernel, entries, projection = self._space(job)
-        source, fast = (
-            _Projected(job.train, entries, projection),
-            self.recipe.inference == "eigenbasis",
-        )
+        source = _Projected(job.train, entries, projection)
+        fast = self.recipe.inference == "eigenbasis"
         with jax.enable_x64(not fast):
             model, history, note = (self._fast if fast else self._general)(kernel, source, job)
         member = GPMember(entries, projection, jax.tree.map(np.asarray, model))
