@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CACHE_VARIABLE = "POLYTOME_CACHE_DIR"
+_CACHE_FOLDER = "jax_compilation_cache_dir"
 _CACHE_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
 _MOST_WORKERS = 10
 _lock = threading.Lock()
@@ -47,8 +48,8 @@ def compilation_cache() -> Iterator[None]:
     global _users  # noqa: PLW0603
     with _lock:
         if not _users:
-            if jax.config.jax_compilation_cache_dir is None and (folder := _private_cache()):
-                jax.config.update("jax_compilation_cache_dir", str(folder))
+            if getattr(jax.config, _CACHE_FOLDER) is None and (folder := _private_cache()):
+                jax.config.update(_CACHE_FOLDER, str(folder))
             _host_settings[_CACHE_THRESHOLD] = getattr(jax.config, _CACHE_THRESHOLD)
             jax.config.update(_CACHE_THRESHOLD, 0.0)
         _users += 1

@@ -42,6 +42,7 @@ VARIANTS = {
     "missing marks": FRAME.to_csv(index=False, na_rep="n/a").encode(),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN).encode(),
     "other truth words": CLEAN.replace("True", "YES").replace("False", "no").encode(),
+    "padding with NUL": CLEAN.replace("Côte", "Côte\0").encode(),
     "reversed": FRAME.iloc[:, ::-1].to_csv(index=False).encode(),
 }
 

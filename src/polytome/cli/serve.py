@@ -33,7 +33,7 @@ def run(path: Path, host: str, port: int, doubtful: Path | None, megabytes: floa
     # The port opens only once the model is warm.
     app = create_app(load_classifier(path), token, doubtful, round(megabytes * 1e6))
     try:
-        listener = socket.create_server(address, family=family)  # type: ignore[arg-type]
+        listener = socket.create_server(address, family=family)
     except OSError as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
     # Accepted connections inherit this. Without it, each answer waits 40 ms for an ACK.

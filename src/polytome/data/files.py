@@ -18,13 +18,25 @@ from polytome.data.table import Table, as_table, joined
 from polytome.errors import InputError
 
 _BATCH_CELLS = 500_000
-_DAMAGE = (OSError, EOFError, LookupError, ParseError, zlib.error, zipfile.BadZipFile)
+# openpyxl has no error class of its own for a damaged workbook.
+_DAMAGE = (
+    OSError,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    ParseError,
+    zlib.error,
+    zipfile.BadZipFile,
+)
 
 
 @contextlib.contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except UnicodeError as error:
         raise InputError(
             f"{path} is not text in one encoding ({error}). Tables are CSV, TSV, Parquet or xlsx; "

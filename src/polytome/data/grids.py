@@ -63,7 +63,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
 def _separator(lines: Iterator[str]) -> str:
     sample: list[str] = []
     for line in lines:
-        sample.append(line.rstrip("\r\n")[:_DIALECT_SAMPLE])
+        sample.append(line.rstrip("\r\n").replace("\0", "")[:_DIALECT_SAMPLE])
         if (len(sample) > 3 and sum(map(len, sample)) > _DIALECT_SAMPLE) or len(sample) >= 60:
             break
     dialect = clevercsv.Sniffer().sniff("\n".join(sample), delimiters=[",", ";", "\t", "|"])
@@ -99,7 +99,7 @@ def workbook_grid(path: Path, options: ReadOptions) -> Grid:
     book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     for sheet in sheets.values():
-        sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some writers state a wrong size.
+        sheet.reset_dimensions()  # Some writers state a wrong size.
     if options.sheet is not None:
         chosen = [title for title in sheets if title == options.sheet]
     else:

@@ -152,12 +152,12 @@ class Images:
             return
         with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
             queue: collections.deque[list[Any]] = collections.deque()
-            for start in (*starts, None):
-                if start is not None:
-                    items = self.items[start : start + batch_size]
-                    queue.append([pool.submit(read_image, item, form) for item in items])
-                if start != 0:
+            for start in starts:
+                items = self.items[start : start + batch_size]
+                queue.append([pool.submit(read_image, item, form) for item in items])
+                if start:
                     yield _gathered(queue.popleft(), shape)
+            yield _gathered(queue.popleft(), shape)
 
 
 def _gathered(futures: list[Any], shape: tuple[int, ...]) -> Decoded:

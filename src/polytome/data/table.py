@@ -136,6 +136,7 @@ def as_table(X: Any, source: str = "X") -> Table:
         return X
     if hasattr(X, "toarray"):
         raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
+    names: list[Any]
     if isinstance(X, pl.LazyFrame):
         X = X.collect()
     if isinstance(X, pl.DataFrame):

@@ -224,7 +224,7 @@ def make_promise(evidence: Evidence, policy: Policy, classes: Sequence[Any]) -> 
     familiar, named = evidence.novelty <= novelty, dict(policy.class_errors)
     rest = familiar & ~np.isin(evidence.predictions, list(named))
     error = policy.max_error or _default_error(int(rest.sum()))
-    accept, notes = np.full(len(names), bounds.NEVER), []
+    accept, notes = np.full(len(names), bounds.NEVER), list[str]()
     if len(named) < len(names):
         accept[:], notes = _accept_threshold(
             evidence, rest, error, "other item" if named else "item"

@@ -39,7 +39,7 @@ def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
 def positive_or_none(name: str, value: Any) -> float | None:
     if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < np.inf):
         raise InputError(f"{name} must be a positive number or None, not {value!r}.")
-    return value
+    return None if value is None else float(value)
 
 
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
@@ -128,7 +128,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
             rows, task = rows[data.readable], task.take(data.readable)
         self.fitted_, folded = assemble(data, task, plan, progress)
         self.out_of_fold_ = dataclasses.replace(folded, rows=rows[folded.rows])
-        vars(self).pop("certification_", None)
+        self.__dict__.pop("certification_", None)
         return self
 
     def _policy_settings(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from polytome.errors import InputError, listed
 from polytome.estimators.assembly import Encoded, Task
 from polytome.estimators.base import BaseClassifier, one_of, positive_or_none, whole_number
 from polytome.estimators.ensemble import Plan, Progress
-from polytome.estimators.gp_classifier import GPClassifier
+from polytome.estimators.gp_family import GPFamily, GPRecipe
 from polytome.estimators.image_encoding import encode_images, train_autoencoder
 from polytome.estimators.network_families import ConvFamily
 from polytome.estimators.scenes import find_scenes
@@ -107,8 +107,8 @@ class ImageClassifier(BaseClassifier):
         method = " and ".join(words[name] for name in features)
         method = f"Features are {method}" if features else "A convolutional network reads them"
         # Photos lose only their edges to a crop, but a character could lose its label.
-        resize = "crop" if "backbone" in features else "stretch"
-        return ImageFormat(size, resize, f"{method}{reason}.")  # type: ignore[arg-type]
+        resize: Literal["crop", "stretch"] = "crop" if "backbone" in features else "stretch"
+        return ImageFormat(size, resize, f"{method}{reason}.")
 
     @property
     def backbone_name(self) -> str:
@@ -123,10 +123,10 @@ class ImageClassifier(BaseClassifier):
         elif isinstance(head, TableClassifier):
             plan = head.plan(task)
         elif one_of("classifier", head, ("auto", "mlp", "gp", "cnn")) == "gp":
-            plan = GPClassifier(n_inducing=_MANY_INDUCING_POINTS if many else None).plan(task)
-            plan = dataclasses.replace(
-                plan, families=[dataclasses.replace(plan.families[0], copies=2)]
-            )  # type: ignore[type-var]
+            plan = Plan(
+                [GPFamily(GPRecipe(n_inducing=_MANY_INDUCING_POINTS if many else None), copies=2)],
+                5,
+            )
         elif head == "auto" and "backbone" in features:
             # A backbone's classes are nearly linearly separable, and hidden layers only overfit.
             plan = Classifier(hidden_layer_sizes=(), epochs=self.epochs).plan(task)

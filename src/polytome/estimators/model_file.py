@@ -20,12 +20,12 @@ from polytome.errors import InputError
 FORMAT_VERSION = 1
 
 
-def _field_names(kind: type) -> list[str]:
+def _field_names(kind: Any) -> list[str]:
     if issubclass(kind, BaseEstimator):
         return list(kind._get_param_names())
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
-    return list(kind._fields)  # type: ignore[attr-defined]
+    return list(kind._fields)
 
 
 def _described(node: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -101,7 +101,7 @@ def _digest(description: str, arrays: Mapping[str, np.ndarray]) -> str:
     digest = hashlib.sha256(description.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8))
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 

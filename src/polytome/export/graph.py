@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax2onnx
@@ -79,7 +80,10 @@ def _gathering(
         source = names[column.name]
         if column.kind == "category":
             codes, coded = _spellings(column), f"{matrix}/code{index}"
-            table = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+            table: dict[str, Any] = {
+                "keys_strings": list(codes),
+                "values_int64s": list(codes.values()),
+            }
             nodes.append(
                 helper.make_node(
                     "LabelEncoder",
@@ -89,7 +93,7 @@ def _gathering(
                     default_int64=OTHER,
                     **table,
                 )
-            )  # type: ignore[arg-type]
+            )
             source = coded
         pieces.append(f"{matrix}/column{index}")
         nodes.append(helper.make_node("Unsqueeze", [source, f"{_INNER}axis"], [pieces[-1]]))

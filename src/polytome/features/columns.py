@@ -149,20 +149,23 @@ def fit_column_encoder(schema: Schema, rows: Rows) -> tuple[ColumnEncoder, Layou
         roles += [Role.SKETCH if large else Role.PLAIN] * table.shape[1]
 
     donors = rows.numbers[random.permutation(len(rows))[:_DONORS]]
+    starts, slopes, heights = np.reshape(curves, (-1, 3, _RANK_SEGMENTS)).transpose(1, 2, 0).copy()
     encoder = ColumnEncoder(
-        fill,
-        ((np.where(np.isnan(donors), fill, donors) - centre) / scale).astype(np.float32),
-        ~np.isin(np.arange(n_numbers), with_blanks),
-        centre,
-        scale,
-        np.array(ranked, np.int32),
-        *np.reshape(curves, (-1, 3, _RANK_SEGMENTS)).transpose(1, 2, 0).copy(),
-        np.array(offsets, np.float64),
-        with_blanks.astype(np.int32),
-        np.array(entry_column, np.int32),
-        np.cumsum([0, *map(len, entries)], dtype=np.int32)[:-1],
-        np.concatenate([*entries, [0.0]]),
-        np.array(embedded, np.int32),
+        fill=fill,
+        donors=((np.where(np.isnan(donors), fill, donors) - centre) / scale).astype(np.float32),
+        never_blank=~np.isin(np.arange(n_numbers), with_blanks),
+        centre=centre,
+        scale=scale,
+        ranked=np.array(ranked, np.int32),
+        rank_starts=starts,
+        rank_slopes=slopes,
+        rank_heights=heights,
+        rank_offset=np.array(offsets, np.float64),
+        with_blanks=with_blanks.astype(np.int32),
+        entry_column=np.array(entry_column, np.int32),
+        entry_start=np.cumsum([0, *map(len, entries)], dtype=np.int32)[:-1],
+        entry_values=np.concatenate([*entries, [0.0]]),
+        embedded=np.array(embedded, np.int32),
     )
     names = tuple(column.name for column in (*schema.numbers, *schema.categories))
     sizes = tuple(schema.categories[index].n_codes for index in embedded)

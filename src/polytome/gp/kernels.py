@@ -30,10 +30,10 @@ class Kernel(eqx.Module):
         """The Gram matrix's diagonal."""
 
     def __add__(self, other: "Kernel") -> "Sum":
-        return Sum([self, other])
+        return Sum((self, other))
 
     def __mul__(self, other: "Kernel") -> "Product":
-        return Product([self, other])
+        return Product((self, other))
 
 
 def _column_numbers(columns: Sequence[int] | None) -> tuple[int, ...] | None:

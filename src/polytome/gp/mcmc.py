@@ -96,7 +96,7 @@ def _conditional(model: SVGP, factor: Array, X: Array) -> tuple[Array, Array]:
 
 @functools.partial(jax.jit, static_argnames="latent")
 def _predict(draws: Draws, X: Array, latent: bool) -> Any:
-    vectors = draws.values.reshape(-1, draws.values.shape[-1])
+    vectors = jnp.asarray(draws.values).reshape(-1, draws.values.shape[-1])
 
     def summand(vector: Array) -> Array:
         model = _at(draws.model, vector)
@@ -189,7 +189,7 @@ def fit_mcmc(
     vectors = centre + 0.3 * np.random.default_rng(seed).standard_normal((chains, len(centre)))
     keys = jax.random.split(jax.random.key(seed), chains)
     run = _chain.lower(keys[0], vectors[0], data, target_acceptance, warmup, draws, dense_mass)
-    compiled, double = run.compile(), jax.config.jax_enable_x64
+    compiled, double = run.compile(), jnp.result_type(float) == np.float64
 
     def chain(key: Array, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with jax.enable_x64(double):  # The setting belongs to a thread.

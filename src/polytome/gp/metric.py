@@ -150,7 +150,8 @@ def learn_metric(
     columns. With `grouped`, whole groups are left out; otherwise a group is one repeated row.
     """
     some = sample(source, 2048, seed)
-    centre, spread = (f(some.inputs.vectors, 0, np.float64) for f in (np.mean, np.var))
+    vectors = some.inputs.vectors.astype(np.float64)
+    centre, spread = vectors.mean(axis=0), vectors.var(axis=0)
     n_columns, small = len(spread), len(source) < recipe.small_data_rows
     shape = (recipe.small_subset_rows if small else recipe.subset_rows, bucket(n_columns, 64))
     ties = np.unique(np.arange(n_columns) if ties is None else ties, return_inverse=True)[1]

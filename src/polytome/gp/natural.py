@@ -75,7 +75,7 @@ def fit_natural_gradients(
     data = jax.device_put((X, y, checked_weights(weights, len(X))))
     others = partition(freeze(model, "q_mu", "q_sqrt"))[0]
     state = adam_start(others) if jax.tree.leaves(others) else None
-    history, size, converged = [], step_size, False
+    history, size, converged = list[float](), step_size, False
     for _ in range(max_steps):
         before, gradients = checked_result(_gradients(model, *data))
         history = history or [float(before)]

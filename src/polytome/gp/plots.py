@@ -95,8 +95,10 @@ def plot_probability_map(
         axes = figure.add_subplot(down, across, index + 1)
         surface = probabilities[:, index].reshape(first.shape)
         shading = axes.contourf(first, second, surface, np.linspace(0, 1, 21), cmap="Blues")
-        axes.scatter(*X[y != index].T, s=6, color="0.55")
-        axes.scatter(*X[y == index].T, s=14, color="tab:orange", edgecolors="black", lw=0.4)
+        axes.scatter(X[y != index, 0], X[y != index, 1], s=6, color="0.55")
+        axes.scatter(
+            X[y == index, 0], X[y == index, 1], s=14, color="tab:orange", edgecolors="black", lw=0.4
+        )
         axes.set_title(name)
     figure.colorbar(shading, ax=figure.axes, label="probability", ticks=(0, 0.5, 1))
     return figure

@@ -136,7 +136,7 @@ def _start(network: Network) -> tuple[_State, Network]:
 
 @functools.cache
 def _muon_coefficients() -> np.ndarray:
-    return np.asarray(_MUON.init(None).ns_coeffs, np.float32)  # type: ignore[union-attr]
+    return np.asarray(_MUON.init(None).ns_coeffs, np.float32)
 
 
 def train(network: Network, source: Source, schedule: Schedule, seed: int) -> Iterator[Checkpoint]:
@@ -152,15 +152,13 @@ def train(network: Network, source: Source, schedule: Schedule, seed: int) -> It
         since = done
         while done < round(share * schedule.steps):
             batch, count = next(batches), min(fused, schedule.steps - done)
-            arrays = (
-                network.prepared(batch.inputs),
-                batch.labels,
-                batch.weights.astype(np.float32),
+            rows = (network.prepared(batch.inputs), batch.labels, batch.weights.astype(np.float32))
+            inputs, labels, weights = jax.tree.map(
+                lambda a: a.reshape(fused, size, *a.shape[1:]), rows
             )
+            rates = schedule.rates(np.arange(done, done + fused)).astype(np.float32)
             steps = _Step(
-                *jax.tree.map(lambda array: array.reshape(fused, size, *array.shape[1:]), arrays),
-                schedule.rates(np.arange(done, done + fused)).astype(np.float32),
-                random.integers(2**32, size=fused, dtype=np.uint32),
+                inputs, labels, weights, rates, random.integers(2**32, size=fused, dtype=np.uint32)
             )
             # Waiting keeps batches from piling up in memory ahead of the device.
             state = jax.block_until_ready(_run(state, fixed, steps, np.int32(count), *settings))

@@ -143,10 +143,9 @@ class Findings:
             return [{k: v for k, v in vars(case).items() if k != "position"} for case in some]
 
         def records(array: np.ndarray, *names: str) -> list[dict[str, float | None]]:
-            return [
-                dict(zip(names, row, strict=True))
-                for row in np.where(np.isnan(array), None, array).tolist()
-            ]  # type: ignore[call-overload]
+            rows = array.astype(object)
+            rows[np.isnan(array)] = None
+            return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
 
         m, curves = self.metrics, self.fitted.training.curves
         return dataclasses.asdict(m) | {

@@ -101,7 +101,7 @@ class _Service:
             else:
                 uploads = await payloads.uploads_in(body, request.headers)
                 payload = await self._work(small, payloads.image_payload, uploads, schema)
-                names = [{"file": upload.name} for upload in uploads]  # type: ignore[dict-item]
+                names = [{"file": upload.name} for upload in uploads]
             outputs, readable = await self._batcher(payload.arrays), np.ones(len(names), bool)
             readable[list(payload.unreadable)] = False
             self.monitor.saw(outputs, readable)
@@ -127,12 +127,13 @@ def create_app(
     doubtful_bytes: int = 500_000_000,
 ) -> FastAPI:
     """An ASGI app, with every batch size compiled before it is returned."""
-    store = doubtful and DoubtfulStore(doubtful, doubtful_bytes, model.fitted_.target or "label")
+    label = model.fitted_.target or "label"
+    store = None if doubtful is None else DoubtfulStore(doubtful, doubtful_bytes, label)
     service, facts = _Service(model, store), describe(model)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     app = FastAPI(title="Polytome", version=polytome.__version__, redoc_url=None)
     body = {"required": True, "content": _CONTENT[isinstance(model.fitted_.schema, Schema)]}
-    security = {"security": [{"token": []}]} if token else {}
+    security: dict[str, Any] = {"security": [{"token": []}]} if token else {}
 
     @app.post("/predict", responses=_RESPONSES, openapi_extra={"requestBody": body} | security)
     async def predict(request: Request) -> Response:

@@ -1,6 +1,7 @@
 """Prometheus metrics."""
 
 import collections
+import functools
 
 import numpy as np
 import prometheus_client as prometheus
@@ -35,9 +36,10 @@ class Monitor:
             predictions.labels(str(name).encode(errors="replace").decode()) for name in classes
         ]
         for code, name in enumerate(DECISIONS):
-            shares.labels(name).set_function(
-                lambda code=code: self._recent.count(code) / max(1, len(self._recent))
-            )  # type: ignore[misc]
+            shares.labels(name).set_function(functools.partial(self._share, code))
+
+    def _share(self, decision: int) -> float:
+        return self._recent.count(decision) / max(1, len(self._recent))
 
     def saw(self, outputs: Outputs, readable: np.ndarray) -> None:
         decisions = outputs.decision[readable].tolist()
