@@ -197,7 +197,8 @@ def broken_promises(outcomes: Outcomes, promise: Promise, classes: Sequence[Any]
     for c, limit in named.items():
         rows = accepted & (e.predictions == c)
         checks.append((f"items accepted as {str(classes[c])!r} are wrong", e.wrong[rows], limit))
-    groups = {"": known}
+    # The promises below are of averages, which a sample misses half of the time.
+    n_bounds, groups = len(checks), {"": known}
     if policy.per_class_coverage:
         groups = {f" for {str(name)!r}": e.labels == c for c, name in enumerate(classes)}
     for whose, rows in groups.items():
@@ -205,10 +206,10 @@ def broken_promises(outcomes: Outcomes, promise: Promise, classes: Sequence[Any]
         checks.append((f"sets{whose} miss the true class", missed, 1 - policy.coverage))
     checks.append(("ordinary items are unknown", decisions[known] == UNKNOWN, policy.unknown_rate))
     sentences = []
-    for what, failures, limit in checks:
+    for index, (what, failures, limit) in enumerate(checks):
         count, total = int(failures.sum()), len(failures)
-        if count > limit * total + 1e-9:
-            clear = bdtrc(count - 1, total, limit) < _SIGNIFICANCE
+        clear = count > 0 and bdtrc(count - 1, total, limit) < _SIGNIFICANCE
+        if count > limit * total + 1e-9 and (clear or index < n_bounds):
             sentences.append(
                 f"{'Promise broken' if clear else 'Promise missed, within chance'}: "
                 f"{percent(count / total)} of {what} ({count} of {total}), "
@@ -224,7 +225,13 @@ def has_fallen(evidence: Evidence, earlier_accuracy: float) -> bool:
 
 
 def disputed(evidence: Evidence) -> np.ndarray:
-    """Positions of the labels that the predictions confidently dispute, the worst first."""
+    """Positions of the labels that the predictions confidently dispute, the most doubtful first.
+
+    By Bayes' rule, a label is likelier to be a slip if that same slip is common among the others.
+    """
     odds = evidence.true_probability / evidence.confidence
-    order = np.argsort(odds, kind="stable")
-    return order[odds[order] < SUSPECT_PROBABILITY]
+    rows = np.flatnonzero(odds < SUSPECT_PROBABILITY)
+    pairs = np.column_stack([evidence.predictions[rows], evidence.labels[rows]])
+    _, pair, counts = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
+    slip_rate = (counts[pair] - 0.5) / np.bincount(evidence.predictions)[pairs[:, 0]]
+    return rows[np.argsort(odds[rows] / slip_rate, kind="stable")]
