@@ -18,7 +18,7 @@ def column_importance(fitted: Fitted, table: Table) -> dict[str, float]:
     """
     schema, random = fitted.schema, np.random.default_rng(0)
     assert isinstance(schema, Schema)
-    size = int(np.clip(_PREDICTIONS // len(schema.columns), 16, 512))
+    size = int(np.clip(_PREDICTIONS // len(schema.columns), 8, 512))
     rows = schema.read(table.take(random.permutation(len(table))[:size]))
     arrays = (rows.numbers, rows.codes)
     original = fitted.runner(arrays).probabilities
