@@ -66,7 +66,7 @@ def plot_confusion(findings: Findings) -> Figure:
     figure, axes = _canvas(side, side * 0.92)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
-    axes.set(xlabel="predicted", ylabel="true")
+    axes.set(xlabel="predicted", ylabel="true", xticks=[], yticks=[])
     if len(names) <= _MOST_NAMED_CLASSES:
         style = {"fontsize": min(10, 560 / len(names)), "parse_math": False}
         upright = sum(map(len, names)) > 8 * side
