@@ -39,6 +39,18 @@ class Source(Protocol):
         """The total weight of each class."""
 
 
+def shuffled_rows(n_rows: int, size: int, seed: int) -> Iterator[np.ndarray]:
+    """Batches of positions, without end. Every row comes once before any comes again."""
+    random, waiting = np.random.default_rng(seed), np.zeros(0, int)
+    while True:
+        stop_if_abandoned()
+        if (passes := -((len(waiting) - size) // n_rows)) > 0:
+            fresh = [random.permutation(n_rows) for _ in range(passes)]
+            waiting = np.concatenate([waiting, *fresh])
+        yield waiting[:size]
+        waiting = waiting[size:]
+
+
 @dataclass(frozen=True)
 class ArraySource:
     """Some rows of arrays, which subsets share and never copy."""
@@ -57,15 +69,7 @@ class ArraySource:
         return Batch(Inputs(*(part[rows] for part in inputs)), *(part[rows] for part in rest))
 
     def shuffled(self, size: int, seed: int) -> Iterator[Batch]:
-        random, waiting = np.random.default_rng(seed), self.rows[:0]
-        while True:
-            stop_if_abandoned()
-            passes = -((len(waiting) - size) // len(self))
-            if passes > 0:
-                fresh = [random.permutation(self.rows) for _ in range(passes)]
-                waiting = np.concatenate([waiting, *fresh])
-            yield self._take(waiting[:size])
-            waiting = waiting[size:]
+        return (self._take(self.rows[rows]) for rows in shuffled_rows(len(self), size, seed))
 
     def in_order(self, size: int) -> Iterator[Batch]:
         return (self._take(self.rows[start : start + size]) for start in range(0, len(self), size))

@@ -37,11 +37,7 @@ def test_minibatches_average_to_the_full_elbo(example, random):
     [
         (gp.Softmax(3), {}),
         (gp.Softmax(3), {"q_diag": True}),
-        pytest.param(
-            gp.Softmax(3),
-            {"whiten": False},
-            marks=pytest.mark.xfail(reason="L-BFGS ends 0.04 below natural gradients."),
-        ),
+        (gp.Softmax(3), {"whiten": False}),
     ],
 )
 def test_natural_gradients_and_lbfgs_agree_at_convergence(example, likelihood, settings):
@@ -50,6 +46,9 @@ def test_natural_gradients_and_lbfgs_agree_at_convergence(example, likelihood, s
     # A step size far too large, so that it must back off.
     natural, lbfgs = gp.fit_natural_gradients(model, X, y, step_size=8.0), gp.fit_lbfgs(model, X, y)
     assert natural.converged
+    assert lbfgs.converged
+    assert lbfgs.model.whiten == model.whiten
+    assert_allclose(lbfgs.history[[0, -1]], [model.elbo(X, y), lbfgs.model.elbo(X, y)])
     assert (np.diff(natural.history) >= 0).all()
     assert natural.history[-1] == pytest.approx(lbfgs.history[-1], abs=0.02)
     assert_allclose(natural.model.predict_proba(X), lbfgs.model.predict_proba(X), atol=0.02)
@@ -64,13 +63,12 @@ def test_natural_gradients_back_off_where_the_likelihood_is_not_concave(example)
     assert history[-1] > -90
 
 
-@pytest.mark.xfail(reason="After 400 steps, both are over 2 nats below L-BFGS.")
 @pytest.mark.parametrize("method", [gp.fit_natural_gradients, gp.fit_adam])
 def test_the_kernel_and_inducing_points_can_be_learned(example, method):
     _, X, y = example
     model = gp.SVGP(gp.freeze(gp.Matern32(9.0), "variance"), gp.Softmax(3, n_points=32), X[::10])
-    fit = method(model, X, y, max_steps=400)
-    assert fit.model.elbo(X, y) > gp.fit_lbfgs(model, X, y).history[-1] - 2
+    fit = method(model, X, y)
+    assert fit.model.elbo(X, y) > gp.fit_lbfgs(model, X, y).history[-1] - 0.1
     assert float(fit.model.kernel.lengthscales) < 0.5
     assert not np.allclose(fit.model.inducing_points, X[::10])
 

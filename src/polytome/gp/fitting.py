@@ -1,9 +1,10 @@
 """General optimisers of the ELBO plus the trainable parameters' log prior."""
 
+import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import equinox as eqx
 import jax
@@ -11,13 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.scipy.linalg import solve_triangular
 
 from polytome.errors import InputError
 from polytome.gp.checks import checked_result
+from polytome.gp.linalg import matmul
 from polytome.gp.parameters import log_prior, partition
 from polytome.gp.svgp import SVGP
 from polytome.runtime import one_blas_thread
+from polytome.sources import shuffled_rows
 
+P = ParamSpec("P")
 _CURVATURE_PAIRS = 50
 """Five times SciPy's default, which takes a third of the steps; memory caps it for large models."""
 _CURVATURE_CELLS = 2_000_000
@@ -50,6 +55,37 @@ def split_for_fitting(model: SVGP) -> tuple[SVGP, SVGP]:
     return trainable, frozen
 
 
+def _with_q_mapped(model: SVGP, whiten: bool) -> SVGP:
+    factor, mean, root = model.prior_factor(), model.q_mu.value, model.q_sqrt.value
+    apply = functools.partial(solve_triangular, lower=True) if whiten else matmul
+    return SVGP(
+        model.kernel,
+        model.likelihood,
+        model.inducing_points,
+        whiten=whiten,
+        q_mu=checked_result(apply(factor, mean)),
+        q_sqrt=jax.vmap(functools.partial(apply, factor))(root),
+        jitter=float(model.jitter),
+    )
+
+
+def in_whitened_form(method: Callable[Concatenate[SVGP, P], Fit]) -> Callable[..., Fit]:
+    """Fit an unwhitened model as the equal whitened one, where q allows it.
+
+    Close inducing points make the unwhitened problem so ill-conditioned that optimisers stall.
+    """
+
+    @functools.wraps(method)
+    def fit(model: SVGP, *arguments: P.args, **settings: P.kwargs) -> Fit:
+        free = all(q.trainable and q.prior is None for q in (model.q_mu, model.q_sqrt))
+        if model.whiten or model.q_diag or not free:
+            return method(model, *arguments, **settings)
+        result = method(_with_q_mapped(model, True), *arguments, **settings)
+        return dataclasses.replace(result, model=_with_q_mapped(result.model, False))
+
+    return fit
+
+
 def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     weights = np.ones(n_rows) if weights is None else np.asarray(weights, np.float64)
     if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
@@ -66,6 +102,7 @@ def _flat_loss(vector: Array, leaves: list[Array], structure: Any) -> Array:
     return jnp.append(value, gradient)
 
 
+@in_whitened_form
 def fit_lbfgs(model: SVGP, X: Any, y: Any, *, max_steps: int = 1000, weights: Any = None) -> Fit:
     """Fit every trainable parameter on all rows at once. Best for small data, in float64."""
     from scipy.optimize import minimize
@@ -115,16 +152,9 @@ def adam_step(
     import optax
 
     value, gradient = jax.value_and_grad(loss)(trainable, frozen, *data)
-    direction, state = optax.scale_by_adam().update(gradient, state)
+    # A short memory, as the first gradients are far larger than the later ones.
+    direction, state = optax.scale_by_adam(b2=0.95).update(gradient, state)
     return jax.tree.map(lambda old, step: old - rate * step, trainable, direction), state, value
-
-
-def _shuffled_batches(size: int, seed: int, *arrays: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    random, n = np.random.default_rng(seed), len(arrays[0])
-    while True:
-        order = random.permutation(n)
-        for start in range(0, n - size + 1, size):
-            yield tuple(array[order[start : start + size]] for array in arrays)
 
 
 def _repeated(model: SVGP, batches: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
@@ -136,6 +166,7 @@ def _repeated(model: SVGP, batches: Iterable[tuple[Any, ...]]) -> Iterator[tuple
             raise InputError("The batches ran out. Pass a list, or another re-iterable source.")
 
 
+@in_whitened_form
 def fit_adam(
     model: SVGP,
     X: Any,
@@ -155,10 +186,9 @@ def fit_adam(
     """
     if y is not None:
         X, y = model.checked_data(X, y)
-        n_data = len(X)
-        batches = _shuffled_batches(
-            min(batch_size, n_data), seed, X, y, checked_weights(weights, n_data)
-        )
+        n_data, weights = len(X), checked_weights(weights, len(X))
+        order = shuffled_rows(n_data, min(batch_size, n_data), seed)
+        batches: Iterator[Any] = ((X[rows], y[rows], weights[rows]) for rows in order)
     elif n_data is None:
         raise InputError("Pass labels as y, or with a source of batches, its rows as n_data.")
     else:

@@ -10,7 +10,7 @@ from jax import Array
 
 from polytome.errors import InputError
 from polytome.gp.checks import checked_result
-from polytome.gp.fitting import Fit, adam_start, adam_step, checked_weights
+from polytome.gp.fitting import Fit, adam_start, adam_step, checked_weights, in_whitened_form
 from polytome.gp.linalg import lower_inverse, matmul
 from polytome.gp.parameters import assign, freeze, log_prior, partition
 from polytome.gp.svgp import SVGP
@@ -54,6 +54,7 @@ def _stepped(
     return moved, _objective(moved, *data)
 
 
+@in_whitened_form
 def fit_natural_gradients(
     model: SVGP,
     X: Any,
@@ -68,6 +69,7 @@ def fit_natural_gradients(
     """Move q by natural gradients, and any other trainable parameter by Adam between them.
 
     A step that would break positive definiteness or lower the ELBO is halved until it does not.
+    Adam's rate is halved whenever its step lowers the ELBO, and then recovers slowly.
     """
     if not (model.q_mu.trainable and model.q_sqrt.trainable):
         raise InputError("Natural gradients move q_mu and q_sqrt, so neither may be frozen.")
@@ -76,9 +78,11 @@ def fit_natural_gradients(
     others = partition(freeze(model, "q_mu", "q_sqrt"))[0]
     state = adam_start(others) if jax.tree.leaves(others) else None
     history, size, converged = list[float](), step_size, False
+    rate = learning_rate
     for _ in range(max_steps):
         before, gradients = checked_result(_gradients(model, *data))
         history = history or [float(before)]
+        rate = rate / 2 if before < history[-1] else min(1.1 * rate, learning_rate)
         while size >= _SMALLEST_STEP:
             moved, after = _stepped(model, gradients, size, *data)
             if after >= before:
@@ -94,7 +98,7 @@ def fit_natural_gradients(
             break
         if state is not None:
             others, rest = partition(freeze(model, "q_mu", "q_sqrt"))
-            others, state, _ = adam_step(others, rest, state, learning_rate, *data)
+            others, state, _ = adam_step(others, rest, state, rate, *data)
             leaves = jax.tree.leaves(eqx.combine(others, rest))
             model = jax.tree.unflatten(jax.tree.structure(model), leaves)
     return Fit.judged(jax.device_get(model), np.array(history), bool(converged))
