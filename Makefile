@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/polytome demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -133,7 +133,7 @@ def suspect_labels(run):
     noisy = np.where(flipped, confusion.argmax(axis=1)[y], y)
     folded = polytome.Classifier(random_state=0).fit(X, noisy).out_of_fold_
     evidence = Evidence.of(folded.probabilities, folded.labels, folded.novelty, False)
-    top = folded.rows[disputed(evidence)[: flipped.sum()]]
+    top = folded.rows[disputed(evidence, np.bincount(evidence.predictions))[: flipped.sum()]]
     row = [flipped.sum(), f"{flipped[top].sum() / flipped.sum():.1%}"]
     print_table(
         "Suspect labels on letter", ["Labels flipped", "Flipped among as many top suspects"], [row]

@@ -15,14 +15,14 @@ def _scratch_beside(path: Path) -> Path:
     return path.with_name(f".polytome-{secrets.token_hex(6)}.part")
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A device or a pipe, such as /dev/stdout, which must be written to and never replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[Path]) -> None:
     """Fail now, rather than after the work, if an output cannot or must not be written."""
-    paths = [path for path in outputs if path is not None and not _is_stream(path)]
+    paths = [path for path in outputs if path is not None and not is_stream(path)]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("Two outputs have the same name. Give each its own.")
     for path in paths:
@@ -47,7 +47,7 @@ def _check_writable(path: Path, inputs: Sequence[Path]) -> None:
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete and on disk."""
-    if _is_stream(Path(path)):
+    if is_stream(Path(path)):
         with Path(path).open("wb") as stream:
             yield stream
         return

@@ -10,8 +10,14 @@ LINE_CHARACTERS = 16 * 2**20
 WORKBOOK_BYTES = 2**30
 IMAGE_PIXELS = 80_000_000
 MODEL_DESCRIPTION_BYTES = 64 * 2**20
+BYTES_AT_ONCE = 2**31
+"""Of a streamed table, for the inference methods that need all of its rows together."""
 
 
 def refuse_past(limit: int, count: int, what: str, remedy: str) -> None:
     if count > limit:
         raise LimitError(f"{what}: {count:,} is past the limit of {limit:,}. {remedy}")
+
+
+def refuse_classes(count: int) -> None:
+    refuse_past(CLASSES, count, "Classes", "Is the label column the right one?")

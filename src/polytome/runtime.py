@@ -62,6 +62,13 @@ def compilation_cache() -> Iterator[None]:
                 jax.config.update(_CACHE_THRESHOLD, _host_settings[_CACHE_THRESHOLD])
 
 
+def device_name() -> str:
+    device = jax.devices()[0]
+    return (
+        "CPU" if device.platform == "cpu" else f"{device.platform.upper()} ({device.device_kind})"
+    )
+
+
 def core_count() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
@@ -100,8 +107,8 @@ def stop_if_abandoned() -> None:
 class Workers:
     """Threads for members. JAX releases the interpreter lock, and a fork after it starts hangs."""
 
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(min(core_count(), _MOST_WORKERS))
+    def __init__(self, count: int | None):
+        self._pool = ThreadPoolExecutor(count or min(core_count(), _MOST_WORKERS))
         self._abandoned = threading.Event()
 
     def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
@@ -118,6 +125,6 @@ class Workers:
 
 
 @contextlib.contextmanager
-def workers() -> Iterator[Workers]:
-    with compilation_cache(), one_blas_thread(), contextlib.closing(Workers()) as pool:
+def workers(count: int | None = None) -> Iterator[Workers]:
+    with compilation_cache(), one_blas_thread(), contextlib.closing(Workers(count)) as pool:
         yield pool

@@ -64,6 +64,10 @@ class ArraySource:
     def subset(self, chosen: np.ndarray) -> "ArraySource":
         return dataclasses.replace(self, rows=self.rows[chosen])
 
+    def compacted(self) -> "ArraySource":
+        """A copy in memory that holds only its own rows."""
+        return ArraySource(self._take(self.rows), np.arange(len(self)))
+
     def _take(self, rows: np.ndarray) -> Batch:
         inputs, *rest = self.data
         return Batch(Inputs(*(part[rows] for part in inputs)), *(part[rows] for part in rest))

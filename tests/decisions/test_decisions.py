@@ -5,6 +5,7 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 from polytome.decisions import bounds, metrics
+from polytome.decisions import tally as tallies
 from polytome.decisions.calibration import fit_blend
 from polytome.decisions.policy import Evidence, Policy, make_promise
 
@@ -107,11 +108,15 @@ def test_the_blend_finds_the_temperature_and_drops_noise(random):
     assert_allclose(fit_blend(logits, labels, np.ones(20_000)).weights, [0.5, 0], atol=0.03)
 
 
-def test_scores_agree_with_scikit_learn(random):
+def test_scores_over_a_stream_agree_with_scikit_learn(random, monkeypatch):
+    monkeypatch.setattr(tallies, "SAMPLED_ITEMS", 1000)
     p, y = calibrated(random, 3000)
     promise = make_promise(evidence(random, 500), Policy(), "abcd")
-    outcomes = metrics.Outcomes.of(p, y, np.zeros(3000), promise.thresholds.candidates(p))
-    m, said = metrics.measure(outcomes, promise, "abcd"), p.argmax(axis=1)
+    tally = tallies.Tally(promise, 4)
+    for rows in np.array_split(np.arange(3000), 7):
+        tally.add(p[rows], y[rows], np.zeros(len(rows)))
+    assert len(tally.sample.labels) == 1000
+    m, said = metrics.measure(tally, "abcd"), p.argmax(axis=1)
     ours = m.accuracy, m.balanced_accuracy, m.macro_f1, m.log_loss, m.brier
     theirs = [sk.accuracy_score(y, said), sk.balanced_accuracy_score(y, said)]
     theirs += [sk.f1_score(y, said, average="macro"), sk.log_loss(y, p), sk.brier_score_loss(y, p)]
@@ -120,17 +125,15 @@ def test_scores_agree_with_scikit_learn(random):
     assert_allclose(
         m.intervals["accuracy"], stats.binomtest((said == y).sum(), 3000).proportion_ci()
     )
-    half_width = 1.96 * stats.sem(outcomes.losses)
+    half_width = 1.96 * stats.sem(-np.log(p[np.arange(3000), y]))
     assert np.ptp(m.intervals["log_loss"]) / 2 == pytest.approx(half_width, rel=0.25)
     assert m.ece < 0.03
 
 
 def test_calibration_error_is_the_gap_between_confidence_and_accuracy(random):
     p, y = np.tile([0.9, 0.1], (100, 1)), (np.arange(100) >= 60).astype(int)
-    outcomes = metrics.Outcomes.of(p, y, np.zeros(100), p > 0.5)
     promise = make_promise(Evidence.of(p, 0 * y, np.ones(100), False), Policy(), "ab")
-    assert metrics.measure(outcomes, promise, "ab").ece == pytest.approx(0.3)
-    assert (
-        "broken: 40% of accepted items are wrong"
-        in metrics.broken_promises(outcomes, promise, "ab")[0]
-    )
+    tally = tallies.Tally(promise, 2)
+    tally.add(p, y, np.zeros(100))
+    assert metrics.measure(tally, "ab").ece == pytest.approx(0.3)
+    assert "broken: 40% of accepted items are wrong" in metrics.broken_promises(tally, "ab")[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from polytome.cli import console
-from polytome.cli.inputs import load_classifier, read_labelled
+from polytome.cli.inputs import LabelledData, load_classifier
 from polytome.data.options import ReadOptions
 from polytome.decisions.policy import percent
 from polytome.report.wording import promise_in_words
@@ -20,7 +20,7 @@ def run(
     policy: dict[str, Any],
 ) -> None:
     model = load_classifier(path)
-    fresh = read_labelled(data, target, reading, model)
+    fresh = LabelledData(data, target, reading, model).whole()
     with console.progress() as progress:
         result = model.calibrate(
             fresh.items, fresh.labels, progress=progress, **policy

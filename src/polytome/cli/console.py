@@ -59,9 +59,11 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
         shown: dict[str, int] = {}
 
         def log(task: str, done: int, total: int) -> None:
-            if shown.get(task) != (quarter := 4 * done // max(total, 1)):
-                shown[task] = quarter
-                print(f"{task}: {done:,} of {total:,}", file=sys.stderr, flush=True)
+            # A task of unknown length gets a line each time that it doubles.
+            if shown.get(task) != (stage := 4 * done // total if total else done.bit_length()):
+                shown[task] = stage
+                whole = f" of {total:,}" if total else ""
+                print(f"{task}: {done:,}{whole}", file=sys.stderr, flush=True)
 
         yield log
         return
@@ -74,6 +76,6 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
         def draw(task: str, done: int, total: int) -> None:
             if task not in tasks:
                 tasks[task] = bars.add_task(task)
-            bars.update(tasks[task], completed=done, total=total)
+            bars.update(tasks[task], completed=done, total=total or None)
 
         yield draw

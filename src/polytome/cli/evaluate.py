@@ -7,13 +7,13 @@ import numpy as np
 
 from polytome.cli import console
 from polytome.cli.findings import say_findings, write_findings
-from polytome.cli.inputs import labelled_batches, load_classifier
+from polytome.cli.inputs import LabelledData, load_classifier
 from polytome.cli.scoring import Scorer
-from polytome.data.labels import match_labels
 from polytome.data.options import ReadOptions
-from polytome.decisions.metrics import Outcomes
 from polytome.errors import InputError, listed
 from polytome.report.findings import Findings
+
+_NAMED = 10
 
 
 def run(
@@ -26,49 +26,28 @@ def run(
     reading: ReadOptions,
 ) -> None:
     model = load_classifier(path)
-    scorer, parts, names, labels, places = Scorer(model), [], [], [], []
-    trained_on, first, new_labels = 0, None, set()
-    for batch in labelled_batches(data, target, reading, model):
-        first = first or batch.items
-        for scored in scorer(batch.items):
-            ok, outputs = scored.readable, scored.outputs
-            values = batch.labels[scored.rows][ok]
-            codes = match_labels(values, model.classes_)
-            parts.append(
-                Outcomes.of(
-                    outputs.probabilities[ok], codes, outputs.novelty[ok], outputs.candidates[ok]
-                )
-            )
-            names.append(batch.names[scored.rows][ok])
-            places.append(np.arange(len(batch.labels))[scored.rows][ok])
-            labels.append(values[codes < 0])
-            new_labels.update(labels[-1])
-            trained_on += int(
-                model.fitted_.training.has_seen(model.fingerprints(*scored.arrays))[ok].sum()
-            )
-    outcomes = Outcomes.joined(parts)
-    if first is None or not len(outcomes.evidence):
+    source, scorer = LabelledData(data, target, reading, model), Scorer(model)
+    findings, trained_on, new_labels, n_new = None, 0, set[str](), 0
+    for batch, rows, scored in scorer(((each, each.items) for each in source), source.n_images):
+        findings, ok = findings or Findings(model.fitted_, batch.items), scored.readable
+        described = (batch.labels[rows], batch.names[rows], np.arange(rows.start, rows.stop))
+        new = findings.add(*(array[ok] for array in (*scored.outputs[:2], *described)))
+        new_labels, n_new = set(sorted({*new_labels, *new})[: _NAMED + 1]), n_new + len(new)
+        trained_on += int(model.fitted_.training.has_seen(scored.fingerprints)[ok].sum())
+    if findings is None or not len(findings.tally):
         raise InputError(f"{data[0]} has no labelled items that can be read.")
-    notes = [*scorer.notes, *model.fitted_.promise.notes]
+    notes = findings.notes
+    notes[:0] = scorer.notes
     if new_labels:
         notes.append(
-            f"Training never saw {listed(sorted(new_labels), 10)}, so those "
-            f"{sum(map(len, labels)):,} items count as errors."
+            f"Training never saw {listed(sorted(new_labels), _NAMED)}, so those "
+            f"{n_new:,} items count as errors."
         )
     if trained_on:
         notes.append(
-            f"{trained_on:,} of these {len(outcomes.evidence):,} items were trained on, which "
+            f"{trained_on:,} of these {len(findings.tally):,} items were trained on, which "
             "flatters the figures. Evaluate on other items."
         )
-    findings = Findings(
-        model.fitted_,
-        outcomes,
-        np.concatenate(names),
-        first,
-        np.concatenate(places),
-        notes,
-        new_labels=np.concatenate(labels),
-    )
     console.note(*notes)
     write_findings(findings, report, suspects)
     if as_json:

@@ -7,6 +7,7 @@ import polars as pl
 
 from polytome.cli import console
 from polytome.data.csv_writer import csv_writer
+from polytome.data.table import Table
 from polytome.decisions.policy import percent
 from polytome.estimators.records import name_columns, text_series
 from polytome.report.findings import Findings
@@ -36,7 +37,8 @@ def write_findings(findings: Findings, report: Path | None, suspects: Path | Non
         write_report(findings, report)
     if suspects is not None:
         cases = findings.suspects
-        columns = name_columns(np.array([case.item for case in cases], findings.names.dtype))
+        kind = np.int64 if isinstance(findings.items, Table) else object
+        columns = name_columns(np.array([case.item for case in cases], kind))
         columns["label"] = text_series(case.label for case in cases)
         columns["prediction"] = text_series(case.prediction for case in cases)
         columns["confidence"] = pl.Series([case.confidence for case in cases], dtype=pl.Float32)

@@ -1,6 +1,5 @@
 """Reading what the commands are given: a model, and tables or images with or without labels."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,12 +26,10 @@ class Dataset:
     """Row numbers, or file names."""
     labels: np.ndarray
     groups: np.ndarray | None = None
-    target: str | None = None
 
     def take(self, rows: np.ndarray) -> "Dataset":
         groups = None if self.groups is None else self.groups[rows]
-        parts = self.items.take(rows), self.names[rows], self.labels[rows], groups
-        return Dataset(*parts, self.target)
+        return Dataset(self.items.take(rows), self.names[rows], self.labels[rows], groups)
 
 
 def load_classifier(path: Path) -> BaseClassifier:
@@ -54,14 +51,13 @@ def are_images(paths: Sequence[Path], model: BaseClassifier | None = None) -> bo
     return kinds.pop()
 
 
-def table_batches(paths: Sequence[Path], options: ReadOptions) -> Iterator[Table]:
+def table_batches(
+    paths: Sequence[Path], options: ReadOptions, quiet: bool = False
+) -> Iterator[Table]:
     for path in paths:
         for index, table in enumerate(read_batches(path, options)):
             encoding = (table.options.encoding or "utf").lower()
-            if (
-                not (index or options.encoding or encoding.startswith("utf"))
-                and encoding != "ascii"
-            ):
+            if not (quiet or index or options.encoding or encoding.startswith(("utf", "ascii"))):
                 console.note(
                     f"{path} is read as {encoding}. If letters look wrong, set --encoding."
                 )
@@ -86,19 +82,6 @@ def _label_column(table: Table, target: str | None, model: BaseClassifier | None
     return last
 
 
-def _labelled_rows(table: Table, target: str) -> Dataset:
-    text = cells.as_text(table.columns[target])
-    blank = text.is_in(["", *table.options.missing]).to_numpy()
-    data = Dataset(table.without([target]), table.rows, text.to_numpy(), target=target)
-    if not blank.any():
-        return data
-    console.note(
-        f"{table.source}: {blank.sum():,} rows have no label and are left out "
-        f"(rows {', '.join(map(str, table.rows[blank][:5]))}{', ...' * bool(blank.sum() > 5)})."
-    )
-    return data.take(np.flatnonzero(~blank))
-
-
 def _labelled_images(paths: Sequence[Path], training: bool) -> Dataset:
     found = find_labelled(paths, training)
     console.note(*found.notes)
@@ -108,30 +91,59 @@ def _labelled_images(paths: Sequence[Path], training: bool) -> Dataset:
     return Dataset(Images(found.paths), names, labels, groups if any(groups) else None)
 
 
-def read_labelled(
-    paths: Sequence[Path],
-    target: str | None,
-    options: ReadOptions,
-    model: BaseClassifier | None = None,
-) -> Dataset:
-    """All of the data at once: for training if there is no `model`."""
-    if are_images(paths, model):
-        return _labelled_images(paths, training=model is None)
-    table = joined(list(table_batches(paths, options)))
-    if len(paths) > 1:
-        source = listed(paths) + " joined"
-        table = dataclasses.replace(table, rows=np.arange(1, len(table) + 1), source=source)
-    data = _labelled_rows(table, _label_column(table, target, model))
-    if not len(data.labels):
-        raise InputError(f"{table.source} has no labelled rows.")
-    return data
+class LabelledData:
+    """Images as one batch, or tables a batch at a time. It is for training if there is no `model`.
 
+    It can be read again, and gives its notes only once.
+    """
 
-def labelled_batches(
-    paths: Sequence[Path], target: str | None, options: ReadOptions, model: BaseClassifier
-) -> Iterator[Dataset]:
-    if are_images(paths, model) or len(paths) > 1:
-        yield read_labelled(paths, target, options, model)
-        return
-    for table in table_batches(paths, options):
-        yield _labelled_rows(table, _label_column(table, target, model))
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        target: str | None,
+        options: ReadOptions,
+        model: BaseClassifier | None = None,
+    ):
+        self._paths, self._options, self._model = paths, options, model
+        self._asked, self._was_read = target, False
+        self.target: str | None = None
+        self.images = _labelled_images(paths, model is None) if are_images(paths, model) else None
+        self.n_images = 0 if self.images is None else len(self.images.labels)
+
+    def _tables(self) -> Iterator[tuple[Table, np.ndarray]]:
+        """Several files' rows are numbered straight through."""
+        done = 0
+        for table in table_batches(self._paths, self._options, quiet=self._was_read):
+            if len(self._paths) > 1:
+                yield table, np.arange(done + 1, (done := done + len(table)) + 1)
+            else:
+                yield table, table.rows
+
+    def __iter__(self) -> Iterator[Dataset]:
+        if self.images is not None:
+            yield self.images
+            return
+        unlabelled, count = list[int](), 0
+        for table, numbers in self._tables():
+            self.target = self.target or _label_column(table, self._asked, self._model)
+            column = table.find(self.target)
+            text = cells.as_text(table.columns[column])
+            blank = text.is_in(["", *table.options.missing]).to_numpy()
+            data = Dataset(table.without([column]), numbers, text.to_numpy())
+            unlabelled, count = [*unlabelled, *numbers[blank][:5]][:5], count + int(blank.sum())
+            if not blank.all():
+                yield data.take(np.flatnonzero(~blank)) if blank.any() else data
+        if count and not self._was_read:
+            console.note(
+                f"{listed(self._paths)}: {count:,} rows have no label and are left out "
+                f"(rows {', '.join(map(str, unlabelled))}{', ...' * (count > 5)})."
+            )
+        self._was_read = True
+
+    def whole(self) -> Dataset:
+        if self.images is not None:
+            return self.images
+        if not (parts := list(self)):
+            raise InputError(f"{listed(self._paths)} has no labelled rows.")
+        tables, names, labels = zip(*((p.items, p.names, p.labels) for p in parts), strict=True)
+        return Dataset(joined(tables), np.concatenate(names), np.concatenate(labels))

@@ -60,6 +60,10 @@ def fit(
     folds: Annotated[int | None, option(None, "Members of each family; 5 by default.")] = None,
     epochs: Annotated[float | None, option(None, "A network's passes over the data.")] = None,
     json: o.Json = False,
+    time_limit: Annotated[
+        float | None, option("Scale", "Return the best model so far by then.", metavar="SECONDS")
+    ] = None,
+    cluster: o.Cluster = None,
     target: o.Target = None,
     ignore: Annotated[Columns, option("Columns", "Leave a column out.", metavar="COL")] = None,
     categorical: Annotated[
@@ -114,7 +118,8 @@ def fit(
     check_outputs([output, report, suspects, out_of_fold], data)
     from polytome.cli import fit
 
-    fit.run(fit.Request(**{name: given[name] for name in fit.Request._fields}), reading, policy)
+    request = fit.Request(**{name: given[name] for name in fit.Request._fields})
+    fit.run(request, reading, policy)
 
 
 @app.command()
@@ -133,6 +138,7 @@ def predict(
     verbatim: Annotated[
         bool, option(None, "Do not guard text such as =1+1 from spreadsheets.", "--verbatim")
     ] = False,
+    cluster: o.Cluster = None,
     max_error: o.MaxError = None,
     coverage: o.Coverage = None,
     per_class_coverage: o.PerClassCoverage = None,
@@ -150,7 +156,7 @@ def predict(
     check_outputs([output], [model, data])
     from polytome.cli import predict
 
-    predict.run(model, data, output, keep or [], sort_into, verbatim, reading, policy)
+    predict.run(model, data, output, keep or [], sort_into, verbatim, reading, policy, cluster)
 
 
 @app.command()

@@ -19,7 +19,9 @@ Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by 
 Labelled = Annotated[
     list[Path],
     typer.Argument(
-        metavar="DATA...", help="Tables (CSV, TSV, Parquet, xlsx), or folders of class folders."
+        metavar="DATA...",
+        help="Tables (CSV, TSV, Parquet, xlsx), folders of Parquet files, "
+        "or folders of class folders.",
     ),
 ]
 ModelOutput = Annotated[Path, option(None, "The model file to write.", "-o", "--output")]
@@ -27,6 +29,9 @@ Json = Annotated[bool, option(None, "Print one JSON object.", "--json")]
 Report = Annotated[Path | None, option("Findings", "Write a self-contained HTML report here.")]
 Suspects = Annotated[Path | None, option("Findings", "Write the disputed labels here, as CSV.")]
 Target = Annotated[str | None, option("Columns", "The label column.", metavar="COL")]
+Cluster = Annotated[
+    str | None, option("Scale", "Use Ray: local, auto or HOST:PORT.", metavar="ADDRESS")
+]
 
 _POLICY = "Policy"
 MaxError = Annotated[

@@ -10,6 +10,7 @@ import polars as pl
 
 from polytome.cli import console
 from polytome.cli.inputs import are_images, load_classifier, table_batches
+from polytome.cli.machines import joined
 from polytome.cli.scoring import Scorer
 from polytome.cli.sorting import copy_into, folder_names
 from polytome.data.csv_writer import csv_writer
@@ -43,14 +44,12 @@ def _image_frames(
         raise InputError(f"{data} holds no images.")
     root = data if data.is_dir() else data.parent
     folders, copies = folder_names(classes.tolist()), 0
-    for scored in scorer(Images(paths)):
-        names = np.array([path.relative_to(root).as_posix() for path in paths[scored.rows]], object)
+    for _, rows, scored in scorer([(None, Images(paths))], len(paths)):
+        names = np.array([path.relative_to(root).as_posix() for path in paths[rows]], object)
         frame = prediction_frame(name_columns(names), scored.outputs, classes, scored.readable)
         if sort_into is not None:
             best = scored.outputs.probabilities.argmax(axis=1)
-            for path, decision, label in zip(
-                paths[scored.rows], frame["decision"], best, strict=True
-            ):
+            for path, decision, label in zip(paths[rows], frame["decision"], best, strict=True):
                 if decision != "unreadable":
                     copies += copy_into(
                         sort_into, DOUBTFUL_FOLDERS.get(decision, folders[label]), path
@@ -58,6 +57,14 @@ def _image_frames(
         yield frame
     if sort_into is not None:
         console.note(f"{copies:,} images were copied into {sort_into}.")
+
+
+def _table_frames(
+    scorer: Scorer, classes: np.ndarray, tables: Iterator[Table], keep: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    for kept, rows, scored in scorer((_kept(table, keep), table) for table in tables):
+        leading = {name: column[rows] for name, column in kept.items()}
+        yield prediction_frame(leading, scored.outputs, classes)
 
 
 def run(
@@ -69,27 +76,24 @@ def run(
     verbatim: bool,
     reading: ReadOptions,
     policy: dict[str, Any],
+    address: str | None,
 ) -> None:
     model = load_classifier(path)
     promise, classes = model.fitted_.promise_for(**policy), model.classes_
-    scorer = Scorer(model, promise.thresholds)
-    if are_images([data], model):
-        if keep:
-            raise InputError("--keep carries a table's columns, and images have none.")
-        frames = _image_frames(scorer, classes, data, sort_into)
-    elif sort_into is not None:
+    if (images := are_images([data], model)) and keep:
+        raise InputError("--keep carries a table's columns, and images have none.")
+    if not images and sort_into is not None:
         raise InputError("--sort-into copies images, and this model reads tables.")
-    else:
-        frames = (
-            prediction_frame(_kept(table, keep), scored.outputs, classes)
-            for table in table_batches([data], reading)
-            for scored in scorer(table)
-        )
     decisions: Counter[str] = Counter()
-    with csv_writer(output, verbatim) as writer:
+    with csv_writer(output, verbatim) as writer, joined(address) as cluster:
+        scorer = Scorer(model, promise.thresholds, cluster)
+        if images:
+            frames = _image_frames(scorer, classes, data, sort_into)
+        else:
+            frames = _table_frames(scorer, classes, table_batches([data], reading), keep)
         for frame in frames:
             writer.write(frame)
-            decisions.update(frame["decision"])
+            decisions.update(dict(frame["decision"].value_counts().iter_rows()))
     counts = "".join(f", {count:,} {decision}" for decision, count in sorted(decisions.items()))
     console.note(*scorer.notes, *promise.error_notes, *promise.coverage_notes)
     console.note(f"{decisions.total():,} items{counts}.")

@@ -108,6 +108,5 @@ def is_row_id(table: Table, name: str) -> bool:
     if not np.isfinite(values).all() or (values % 1).any() or len(np.unique(values)) < len(values):
         return False
     # Measurements that fill their range so densely would repeat.
-    return bool(
-        np.ptp(values) < (2 if len(values) >= 30 else 1) * len(values) or _ID_NAME.search(name)
-    )
+    span = max(len(values), np.ptp(table.rows) + 1)
+    return bool(np.ptp(values) < (2 if len(values) >= 30 else 1) * span or _ID_NAME.search(name))

@@ -7,17 +7,20 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import polars as pl
 
 from polytome.data import grids, header
+from polytome.data.folders import PARQUET_SUFFIXES, find_parquet
 from polytome.data.options import ReadOptions
 from polytome.data.table import Table, as_table, joined
 from polytome.errors import InputError
 
 _BATCH_CELLS = 500_000
+_HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
 # openpyxl has no error class of its own for a damaged workbook.
 _DAMAGE = (
     OSError,
@@ -89,15 +92,33 @@ def _parquet_batches(path: Path, options: ReadOptions) -> Iterator[Table]:
         yield dataclasses.replace(table, rows=table.rows + start, options=options)
 
 
+def _folder_batches(root: Path, options: ReadOptions) -> Iterator[Table]:
+    """One table, whose rows are numbered through its files. A folder `a=b` gives a column."""
+    done = 0
+    for path in find_parquet(root):
+        folders = (name.partition("=") for name in path.relative_to(root).parts[:-1])
+        constants = {unquote(name): unquote(value) for name, equals, value in folders if equals}
+        for table in read_batches(path, options):
+            columns = dict(table.columns)
+            for name, value in constants.items():
+                text = None if value == _HIVE_BLANK else value
+                columns.setdefault(name, pl.repeat(text, len(table), dtype=pl.String, eager=True))
+            rows = np.arange(done + 1, (done := done + len(table)) + 1)
+            yield dataclasses.replace(table, columns=columns, rows=rows, source=str(root))
+
+
 def read_batches(path: Path, options: ReadOptions) -> Iterator[Table]:
     """At least one batch, which is empty if the file has only a header."""
+    if path.is_dir():
+        yield from _folder_batches(path, options)
+        return
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".polytome"):
         raise InputError(f"{path}: {suffix} files are not read. Use CSV, TSV, Parquet or xlsx.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the table to a file first.")
     with _explained(path):
-        if suffix in (".parquet", ".pq"):
+        if suffix in PARQUET_SUFFIXES:
             yield from _parquet_batches(path, options)
         else:
             open_grid = grids.workbook_grid if suffix in (".xlsx", ".xlsm") else grids.text_grid

@@ -6,6 +6,8 @@ import numpy as np
 
 from polytome.data.schema import Rows
 
+MOST_REMEMBERED = 2_000_000
+
 
 def _mixed(x: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser."""
@@ -38,3 +40,28 @@ def must_repeat(rows: Rows) -> bool:
 def pixel_fingerprints(pixels: np.ndarray) -> np.ndarray:
     digests = (hashlib.sha256(image.tobytes()).digest()[:8] for image in pixels)
     return np.frombuffer(b"".join(digests), "<u8")
+
+
+class Census:
+    """What a model remembers of all its training items, gathered a batch at a time."""
+
+    def __init__(self, n_classes: int):
+        self.class_counts, self.total = np.zeros(n_classes, np.int64), 0
+        self._parts: list[np.ndarray] = []
+
+    @property
+    def n_items(self) -> int:
+        return int(self.class_counts.sum())
+
+    def add(self, labels: np.ndarray, fingerprints: np.ndarray) -> "Census":
+        self.class_counts += np.bincount(labels, minlength=len(self.class_counts))
+        self.total = (self.total + int(fingerprints.sum())) % 2**64
+        self._parts.append(fingerprints)
+        if sum(map(len, self._parts)) > 2 * MOST_REMEMBERED:
+            self._parts = [self.fingerprints()]
+        return self
+
+    def fingerprints(self) -> np.ndarray:
+        """The smallest, which are a random sample of the items."""
+        ordered = np.sort(np.concatenate(self._parts))
+        return ordered[np.append(True, ordered[1:] != ordered[:-1])][:MOST_REMEMBERED]

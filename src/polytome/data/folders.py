@@ -1,8 +1,9 @@
-"""Finding images, and their classes, in folders."""
+"""Finding images, their classes, and Parquet files in folders."""
 
 import os
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,30 +13,28 @@ from polytome.errors import InputError, listed
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .ppm .pgm .avif .heic .heif".split()  # noqa: SIM905
 )
+PARQUET_SUFFIXES = frozenset((".parquet", ".pq"))
 DOUBTFUL_FOLDERS = {"unsure": "_unsure", "unknown": "_unknown"}
 _SPLITS = ("train", "test", "val", "valid", "validation")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "__pycache__")
 
 
 def is_image_input(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES
+    if not path.is_dir():
+        return path.suffix.lower() in IMAGE_SUFFIXES
+    # A table beside photos does not make them any less the data.
+    return next(_walk(path, IMAGE_SUFFIXES), None) is not None or not find_parquet(path)
 
 
 def _hidden(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
-def find_images(root: Path, skip: Path | None = None) -> list[Path]:
-    """Every image under `root`, in a fixed order, without hidden names or the folder `skip`."""
-    if not root.exists():
-        raise InputError(f"There is no file or folder at {root}.")
-    if not root.is_dir():
-        return [root]
-
+def _walk(root: Path, suffixes: Collection[str], skip: Path | None = None) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
 
-    found, visited = [], {skip.resolve()} if skip else set()
+    visited = {skip.resolve()} if skip else set()
     for folder, children, names in os.walk(root, followlinks=True, onerror=refuse):
         # A link can lead back to a folder that was already walked.
         if (real := Path(folder).resolve()) in visited:
@@ -44,8 +43,26 @@ def find_images(root: Path, skip: Path | None = None) -> list[Path]:
         visited.add(real)
         children[:] = sorted(name for name in children if not _hidden(name))
         paths = (Path(folder, name) for name in sorted(names) if not _hidden(name))
-        found += [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
-    return found
+        yield from (path for path in paths if path.suffix.lower() in suffixes)
+
+
+def find_images(root: Path, skip: Path | None = None) -> list[Path]:
+    """Every image under `root`, in a fixed order, without hidden names or the folder `skip`."""
+    if not root.exists():
+        raise InputError(f"There is no file or folder at {root}.")
+    return list(_walk(root, IMAGE_SUFFIXES, skip)) if root.is_dir() else [root]
+
+
+def find_parquet(root: Path) -> list[Path]:
+    """The Parquet files under `root`, with part-2 before part-10, and without Spark's own."""
+
+    def natural(path: Path) -> list[str]:
+        return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
+
+    def is_data(path: Path) -> bool:
+        return not any(p.startswith("_") and "=" not in p for p in path.relative_to(root).parts)
+
+    return sorted(filter(is_data, _walk(root, PARQUET_SUFFIXES)), key=natural)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import collections
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,14 +109,14 @@ class Decoded:
     pixels: np.ndarray
     problems: dict[int, str]
 
-    @property
-    def readable(self) -> np.ndarray:
-        return ~np.isin(np.arange(len(self.pixels)), list(self.problems))
+
+def readable_mask(n_images: int, problems: Collection[int]) -> np.ndarray:
+    return ~np.isin(np.arange(n_images), list(problems))
 
 
 @dataclass(frozen=True)
 class Images:
-    items: Sequence[Path | np.ndarray] | np.ndarray
+    items: Sequence[Path | Upload | np.ndarray] | np.ndarray
 
     def __len__(self) -> int:
         return len(self.items)
@@ -125,6 +125,28 @@ class Images:
         if isinstance(self.items, np.ndarray):
             return Images(self.items[rows])
         return Images([self.items[row] for row in rows])
+
+    def parts(self, size: int) -> Iterator["Images"]:
+        return (Images(self.items[start : start + size]) for start in range(0, len(self), size))
+
+    def in_memory(self) -> "Images":
+        """With the files' bytes in place of their paths, for a machine that cannot see them."""
+
+        def loaded(item: Path | Upload | np.ndarray) -> Path | Upload | np.ndarray:
+            readable = isinstance(item, Path) and item.is_file() and os.access(item, os.R_OK)
+            return Upload(str(item), item.read_bytes()) if readable else item  # type: ignore[union-attr]
+
+        return self if isinstance(self.items, np.ndarray) else Images([*map(loaded, self.items)])
+
+    def stamps(self) -> list[Any]:
+        """Values that change when an image does."""
+
+        def stamp(item: Any) -> Any:
+            if not (isinstance(item, Path) and item.is_file()):
+                return item
+            return str(item.resolve()), item.stat().st_size, item.stat().st_mtime_ns
+
+        return [stamp(item) for item in self.items]
 
     def typical_side(self) -> int:
         """The median longer side, from the headers of a few images."""

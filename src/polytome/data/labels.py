@@ -20,10 +20,6 @@ class Labels:
     classes: np.ndarray
     codes: np.ndarray
 
-    @property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.codes, minlength=len(self.classes))
-
 
 def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
     """A flat array from a list, a column or one-hot rows, which index `classes` if given."""
@@ -50,6 +46,8 @@ def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
             f"y has shape {values.shape}. Give one label for each row, or one-hot rows; a row "
             "cannot have several labels."
         )
+    if values.dtype.kind == "O" and set(map(type, values)) == {str}:
+        return values
     if values.dtype.kind in "Of":
         blank = np.isnan(values) if values.dtype.kind == "f" else np.array([*map(is_blank, values)])
         if blank.any():
@@ -67,20 +65,27 @@ def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
     return values
 
 
+def distinct_labels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels, and each value's place among them."""
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)
+    # Sorting every string would take twenty times as long.
+    places = {name: place for place, name in enumerate(sorted(set(values)))}
+    return np.array(list(places), object), np.fromiter(map(places.get, values), int, len(values))
+
+
 def encode_labels(y: Any) -> Labels:
-    classes, codes = np.unique(label_values(y), return_inverse=True)
+    classes, codes = distinct_labels(label_values(y))
     if len(classes) < 2:
         found = f"only one class, {listed(classes)}" if len(classes) else "no rows"
         raise InputError(f"Two classes are needed, but the data has {found}.")
-    limits.refuse_past(
-        limits.CLASSES, len(classes), "Classes", "Is the label column the right one?"
-    )
+    limits.refuse_classes(len(classes))
     return Labels(classes, codes.astype(np.int32))
 
 
 def match_labels(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each label's class number, or -1. The exact spelling comes first, and then 7 matches 7.0."""
-    distinct, inverse = np.unique(values, return_inverse=True)
+    distinct, inverse = distinct_labels(values)
 
     def spellings(labels: np.ndarray) -> tuple[list[str], list[str]]:
         text = [str(label) for label in labels]

@@ -141,6 +141,9 @@ class Promise:
     def notes(self) -> tuple[str, ...]:
         return self.error_notes + self.coverage_notes + self.novelty_notes
 
+    def decisions(self, evidence: Evidence) -> np.ndarray:
+        return self.thresholds.decide(evidence.predictions, evidence.confidence, evidence.novelty)
+
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"

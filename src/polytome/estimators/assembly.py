@@ -5,31 +5,34 @@ import importlib.metadata
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 from scipy.special import softmax
 
 import polytome
+from polytome.data.fingerprints import Census
 from polytome.data.images import ImageFormat
 from polytome.data.labels import Labels, look_alikes
 from polytome.data.schema import Schema
 from polytome.decisions.policy import Evidence, Policy, make_promise
 from polytome.errors import InputError, listed
-from polytome.estimators.ensemble import Blended, Plan, Progress, fit_members
+from polytome.estimators.context import FitContext
+from polytome.estimators.ensemble import Blended, Material, Plan, fit_members
 from polytome.estimators.fitted import Fitted, Training
-from polytome.estimators.folds import Folds, linked_groups, make_folds, no_folds
+from polytome.estimators.folds import ALWAYS_TRAINED, Folds, linked_groups, make_folds, no_folds
 from polytome.estimators.gp_member import GPMember
 from polytome.estimators.novelty import fit_novelty
 from polytome.estimators.predictor import Predictor
 from polytome.estimators.scenes import Scenes
+from polytome.estimators.streaming import WholeTable
 from polytome.estimators.weights import log_class_weight
 from polytome.features.layout import Layout
 from polytome.sources import ArraySource, Batch, Inputs
+from polytome.spill import DiskArray, ShardSource, spill
 
 _RARE_CLASS_ITEMS = 5
 _LARGE_ROWS = 100_000
 """From here one holdout is evidence enough, and five folds would only cost time."""
-_MOST_FINGERPRINTS = 2_000_000
+_SPILLED_TOGETHER = 2048
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Encoded:
     """Those that name files, and so are raised as warnings and kept out of the model."""
     readable: np.ndarray | None = None
     """Positions of the items that are encoded, if some could not be."""
+    whole: WholeTable | None = None
+    """If the items are only a sample."""
+
+    @property
+    def exceeds_memory(self) -> bool:
+        return self.whole is not None or isinstance(self.inputs.vectors, DiskArray)
 
 
 @dataclass(frozen=True)
@@ -84,8 +93,8 @@ class OutOfFold:
     novelty: np.ndarray
 
 
-def _class_notes(labels: Labels, folds: Folds) -> list[str]:
-    notes, rare = [], labels.counts < _RARE_CLASS_ITEMS
+def _class_notes(labels: Labels, counts: np.ndarray, folds: Folds) -> list[str]:
+    notes, rare = [], counts < _RARE_CLASS_ITEMS
     if rare.any():
         notes.append(
             f"Too rare to promise anything about, with under {_RARE_CLASS_ITEMS} items: "
@@ -116,7 +125,23 @@ def _feature_shares(data: Encoded, blended: Blended) -> dict[str, float]:
     return dict(sorted(zip(layout.source_names, shares, strict=True), key=lambda pair: -pair[1]))
 
 
-def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple[Fitted, OutOfFold]:
+def _spilled(
+    data: Encoded, task: Task, source: ArraySource, folds: Folds, context: FitContext
+) -> ShardSource:
+    if data.whole is None:
+        batches = source.subset(folds.fold == ALWAYS_TRAINED).in_order(_SPILLED_TOGETHER)
+    else:
+        batches = data.whole.batches(folds.scored, context.progress)
+    most, n_classes = len(data.whole or source), len(task.labels.classes)
+    spilled = spill(batches, most, n_classes, context.checkpoints, task.seed)
+    if context.cluster is None:
+        return spilled
+    return dataclasses.replace(spilled, shards=[context.cluster.share(s()) for s in spilled.shards])
+
+
+def assemble(
+    data: Encoded, task: Task, plan: Plan, context: FitContext
+) -> tuple[Fitted, OutOfFold]:
     labels, n_classes = task.labels, len(task.labels.classes)
     identities = np.arange(len(labels.codes)) if data.must_repeat else data.fingerprints
     given = () if task.groups is None else (task.groups,)
@@ -126,19 +151,25 @@ def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple
             linked_groups(groups, cut) for cut in (data.scenes.scene, data.scenes.view)
         )
     related = task.groups is not None or data.scenes is not None
-    plan = dataclasses.replace(plan, large=plan.large or len(groups) > _LARGE_ROWS)
+    large = plan.large or data.exceeds_memory or len(groups) > _LARGE_ROWS
+    plan = dataclasses.replace(plan, large=large)
     folds = no_folds(len(groups))
     if plan.holds_out:
-        folds = make_folds(labels.codes, groups, plan.folds, plan.large, task.seed)
+        folds = make_folds(
+            labels.codes, groups, plan.folds, large, task.seed, len(data.whole or ())
+        )
     source = ArraySource(
         Batch(data.inputs, labels.codes, task.weights, groups), np.arange(len(groups))
     )
-    class_bias = log_class_weight(
-        task.class_weight, labels.classes, source.class_weights(n_classes)
-    )
-    blended = fit_members(plan, source, folds, data.layout, n_classes, related, task.seed, progress)
+    spilled = _spilled(data, task, source, folds, context) if data.exceeds_memory else None
+    totals = (source if data.whole is None else spilled or source).class_weights(n_classes)
+    class_bias = log_class_weight(task.class_weight, labels.classes, totals)
+    material = Material(source, spilled, folds, data.layout, n_classes, related, task.seed)
+    content = (data.encoder, data.fingerprints, data.whole and data.whole.digest.digest())
+    stem = context.checkpoint(content, source.data[1:], plan, task.seed, context.time_limit)
+    blended = fit_members(plan, material, context, stem)
 
-    scored = folds.scored
+    scored = blended.scored
     novelty, scores = fit_novelty(
         ArraySource(source.data._replace(groups=views), source.rows), scored, data.layout, task.seed
     )
@@ -152,21 +183,24 @@ def assemble(data: Encoded, task: Task, plan: Plan, progress: Progress) -> tuple
     predictor = Predictor(
         data.encoder, blended.ensembles, blended.blend, class_bias, novelty, promise.thresholds
     )
+    census = (
+        data.whole.census if data.whole else Census(n_classes).add(labels.codes, data.fingerprints)
+    )
     versions = {name: importlib.metadata.version(name) for name in ("jax", "numpy", "scikit-learn")}
     training = Training(
         seed=task.seed,
         versions={"polytome": polytome.__version__, **versions},
-        device=jax.default_backend(),
-        class_counts=labels.counts,
+        device=blended.device,
+        class_counts=census.class_counts,
         folds=folds.count,
         families=blended.names,
         accuracy=evidence.accuracy if len(scored) else None,
         log_loss=evidence.log_loss if len(scored) else None,
         feature_shares=_feature_shares(data, blended),
         curves=blended.curves,
-        notes=(*data.notes, *_class_notes(labels, folds), *blended.notes),
-        repeating_total=int(data.fingerprints.sum()) if data.must_repeat else None,
-        fingerprints=np.unique(data.fingerprints)[:_MOST_FINGERPRINTS],
+        notes=(*data.notes, *_class_notes(labels, census.class_counts, folds), *blended.notes),
+        repeating_total=census.total if data.must_repeat else None,
+        fingerprints=census.fingerprints(),
     )
     parts = (data.schema, data.layout, predictor, evidence, task.policy, training)
     return Fitted(labels.classes, task.target, *parts), out_of_fold

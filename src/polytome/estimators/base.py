@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import numbers
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,34 +18,12 @@ from polytome.decisions.policy import DECISIONS, Policy, Thresholds
 from polytome.errors import InputError
 from polytome.estimators.assembly import Encoded, OutOfFold, Task, assemble
 from polytome.estimators.certification import certify
-from polytome.estimators.ensemble import Plan, Progress
+from polytome.estimators.context import Cluster, FitContext, Progress, no_progress
+from polytome.estimators.ensemble import Plan
 from polytome.estimators.fitted import Fitted
 from polytome.estimators.predictor import Outputs
+from polytome.estimators.settings import whole_number
 from polytome.estimators.weights import checked_sample_weight, group_numbers
-
-
-def no_progress(_task: str, _done: int, _total: int) -> None:
-    pass
-
-
-def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
-    if not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
-        raise InputError(
-            f"{name} must be a whole number from {lowest} to {highest}, not {value!r}."
-        )
-    return int(value)
-
-
-def positive_or_none(name: str, value: Any) -> float | None:
-    if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < np.inf):
-        raise InputError(f"{name} must be a positive number or None, not {value!r}.")
-    return None if value is None else float(value)
-
-
-def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-    return value
 
 
 def _warn(notes: Sequence[str]) -> None:
@@ -85,7 +63,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         """`X` as something with a length and a `take` method."""
 
     @abc.abstractmethod
-    def _prepare(self, items: Any, task: Task, progress: Progress) -> tuple[Encoded, Plan]: ...
+    def _prepare(self, items: Any, task: Task, context: FitContext) -> tuple[Encoded, Plan]: ...
 
     @abc.abstractmethod
     def batches(self, items: Any) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
@@ -105,9 +83,27 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         groups: Any = None,
         *,
         progress: Progress | None = None,
+        time_limit: float | None = None,
+        checkpoints: str | Path | None = None,
+        cluster: Cluster | None = None,
     ) -> Self:
-        """Train on folds. Rows that share a value of `groups` stay in one fold."""
-        items, labels, progress = self.items(X), encode_labels(y), progress or no_progress
+        """Train on folds. Rows that share a value of `groups` stay in one fold.
+
+        `time_limit` is in seconds. A fit that was stopped resumes from the `checkpoints` folder.
+        """
+        context = FitContext.checked(progress, time_limit, checkpoints, cluster)
+        return self._fit(X, y, sample_weight, groups, context, self._prepare)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        context: FitContext,
+        prepare: Callable[[Any, Task, FitContext], tuple[Encoded, Plan]],
+    ) -> Self:
+        items, labels = self.items(X), encode_labels(y)
         _same_length(items, labels.codes)
         weights = checked_sample_weight(sample_weight, len(items))
         policy = Policy().changed(labels.classes.tolist(), **self._policy_settings())
@@ -120,13 +116,11 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         name = getattr(y, "name", None)
         target = name if isinstance(name, str) and name else None
         task = Task(labels, target, weights, groups, self.class_weight, policy, seed).take(rows)
-        data, plan = self._prepare(
-            items if len(rows) == len(items) else items.take(rows), task, progress
-        )
+        data, plan = prepare(items if len(rows) == len(items) else items.take(rows), task, context)
         _warn(data.private_notes)
         if data.readable is not None:
             rows, task = rows[data.readable], task.take(data.readable)
-        self.fitted_, folded = assemble(data, task, plan, progress)
+        self.fitted_, folded = assemble(data, task, plan, context)
         self.out_of_fold_ = dataclasses.replace(folded, rows=rows[folded.rows])
         self.__dict__.pop("certification_", None)
         return self

@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from polytome.data.labels import match_labels
 from polytome.decisions.calibration import Blend, fit_blend
-from polytome.decisions.metrics import decisions_of, has_fallen
+from polytome.decisions.metrics import has_fallen
 from polytome.decisions.policy import ACCEPT, Evidence, Policy, make_promise, percent
 from polytome.errors import InputError, listed
 from polytome.estimators.fitted import Fitted
@@ -54,7 +54,7 @@ def certify(
     weights: np.ndarray,
     policy: Policy,
 ) -> tuple[Fitted, Certification]:
-    seen = fitted.training.has_seen(fingerprints)
+    seen = fitted.training.may_have_seen(fingerprints)
     usable = np.flatnonzero(~seen & (weights > 0))
     rows = usable
     if fitted.training.repeating_total is None:
@@ -88,8 +88,8 @@ def certify(
         len(rows),
         len(tempering),
         evidence.accuracy,
-        float((decisions_of(before, fitted.promise) == ACCEPT).mean()),
-        float((decisions_of(evidence, promise) == ACCEPT).mean()),
+        float((fitted.promise.decisions(before) == ACCEPT).mean()),
+        float((promise.decisions(evidence) == ACCEPT).mean()),
         (*notes, *_advice(fitted, evidence, np.unique(values[labels < 0]))),
     )
     return dataclasses.replace(

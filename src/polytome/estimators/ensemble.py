@@ -1,26 +1,19 @@
 """Training members on folds, and blending them on their out-of-fold predictions."""
 
-import functools
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from polytome.decisions.calibration import Blend, even_blend, fit_blend
+from polytome.estimators.context import FitContext
 from polytome.estimators.folds import Folds
-from polytome.estimators.members import Family, Job, Trained
+from polytome.estimators.members import Family, Job
 from polytome.estimators.predictor import Ensemble
+from polytome.estimators.scheduling import train_members
 from polytome.features.layout import Layout
-from polytome.runtime import workers
-from polytome.sources import ArraySource
-
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is finished, and of how much."""
-
-_ROWS_TO_JUDGE_A_FAMILY = 1500
-_GAIN_WORTH_TRAINING = 0.005
-"""As a share of the log loss plus 0.02."""
+from polytome.sources import ArraySource, Source
 
 
 @dataclass(frozen=True)
@@ -42,107 +35,86 @@ class Blended:
     names: tuple[str, ...]
     ensembles: tuple[Ensemble, ...]
     blend: Blend
+    scored: np.ndarray
+    """The rows that have out-of-fold predictions."""
     log_probabilities: np.ndarray
     """Out of fold, for the scored rows."""
     curves: dict[str, np.ndarray]
     notes: tuple[str, ...]
+    device: str
 
 
-def _second_adds_nothing(results: Sequence[Trained], job: Job, log_shares: np.ndarray) -> bool:
-    truth = next(job.held_out.in_order(len(job.held_out)))
+@dataclass(frozen=True)
+class Material:
+    """What the members are trained on."""
 
-    def loss(some: Sequence[Trained]) -> float:
-        logits = np.stack([result.held_out_logits for result in some])
-        blend = fit_blend(logits, truth.labels, truth.weights, log_shares)
-        return 0.02 + np.average(blend.losses(logits, truth.labels), weights=truth.weights)
+    source: ArraySource
+    spilled: Source | None
+    """For data too large for memory: all of it but the one holdout."""
+    folds: Folds
+    layout: Layout
+    n_classes: int
+    grouped: bool
+    seed: int
 
-    return loss(results) > (1 - _GAIN_WORTH_TRAINING) * loss(results[:1])
-
-
-def _train(
-    families: Sequence[Family],
-    jobs: Sequence[Sequence[Job]],
-    log_shares: np.ndarray,
-    progress: Progress,
-) -> list[list[Trained]]:
-    """Each family's members. The second family is dropped if a first fold shows no use for it."""
-    with workers() as pool:
-
-        @functools.cache
-        def start(family: int, index: int) -> Future[Trained]:
-            return pool.submit(families[family].fit, jobs[family][index])
-
-        progress("Training", 0, sum(map(len, jobs)))
-        first = jobs[0][0]
-        if (
-            len(families) == 2
-            and not first.alone
-            and len(first.held_out) >= _ROWS_TO_JUDGE_A_FAMILY
-        ):
-            trials = [start(0, 0), start(1, 0)]
-            for index in range(len(jobs[0])):
-                start(0, index)
-            if _second_adds_nothing([trial.result() for trial in trials], first, log_shares):
-                jobs = jobs[:1]
-        # Families alternate, so that their compilations overlap.
-        order = sorted(
-            (index, family) for family, own in enumerate(jobs) for index in range(len(own))
-        )
-        for done, future in enumerate([start(family, index) for index, family in order], 1):
-            future.result()
-            progress("Training", done, len(order))
-        return [
-            [start(family, i).result() for i in range(len(own))] for family, own in enumerate(jobs)
-        ]
+    def job(self, fold: int, copy: int) -> Job:
+        held, folds = self.folds.fold == fold, self.folds
+        seed = int(np.random.SeedSequence([self.seed, fold, copy]).generate_state(1)[0])
+        train: Source = self.source.subset(~held)
+        held_out = self.source.subset(held)
+        if self.spilled is not None:
+            train, held_out = self.spilled, held_out.compacted()
+        facts = (self.layout, self.n_classes, self.grouped, folds.count <= 1, seed)
+        return Job(train, held_out, folds.half[held], *facts)
 
 
 def fit_members(
-    plan: Plan,
-    source: ArraySource,
-    folds: Folds,
-    layout: Layout,
-    n_classes: int,
-    grouped: bool,
-    seed: int,
-    progress: Progress,
+    plan: Plan, material: Material, context: FitContext, checkpoint_stem: Path | None
 ) -> Blended:
+    source, folds, n_classes = material.source, material.folds, material.n_classes
     shares = source.class_weights(n_classes)
     log_shares = np.log(np.maximum(shares / shares.sum(), 1e-12))
     # A fold past the last leaves nothing out, and its member replaces a lone holdout's.
     refit = not folds.count or (folds.count == 1 and not plan.large)
     n_folds = folds.count + refit
-
-    def job(fold: int, copy: int) -> Job:
-        held = folds.fold == fold
-        own_seed = int(np.random.SeedSequence([seed, fold, copy]).generate_state(1)[0])
-        parts = source.subset(~held), source.subset(held), folds.half[held]
-        return Job(*parts, layout, n_classes, grouped, folds.count <= 1, own_seed)
-
     copies = [family.copies if plan.large else 1 for family in plan.families]
-    jobs = [[job(fold, copy) for fold in range(n_folds) for copy in range(n)] for n in copies]
-    trained = _train(plan.families, jobs, log_shares, progress)
+    jobs = [[material.job(f, copy) for f in range(n_folds) for copy in range(n)] for n in copies]
+    attempts = train_members(plan.families, jobs, log_shares, context, checkpoint_stem)
+    # By family and then by fold, without the members that ran out of time.
+    trained = [
+        [[r for r in results[f * n : (f + 1) * n] if r] for f in range(n_folds)]
+        for results, n in zip(attempts, copies, strict=False)
+    ]
+    finished = [fold for fold in range(n_folds) if all(own[fold] for own in trained)]
     names = tuple(family.name for family in plan.families[: len(trained)])
 
-    scored = folds.scored
+    scored = np.flatnonzero(np.isin(folds.fold, finished))
     logits = np.zeros((len(trained), len(scored), n_classes))
-    for family_logits, results, n in zip(logits, trained, copies, strict=False):
-        for index, result in enumerate(results):
-            family_logits[folds.fold[scored] == index // n] += result.held_out_logits / n
+    for family_logits, own in zip(logits, trained, strict=True):
+        for fold in finished:
+            held_out = [result.held_out_logits for result in own[fold]]
+            family_logits[folds.fold[scored] == fold] = np.mean(held_out, axis=0)
     blend = even_blend(len(trained), n_classes)
     if plan.calibration:
         labels, weights, groups = (part[source.rows[scored]] for part in source.data[1:])
         blend = fit_blend(logits, labels, weights, log_shares, len(np.unique(groups)))
-    kept = [results[-1:] if refit else results for results in trained]
+    kept = [[r for fold in finished[-1 if refit else 0 :] for r in own[fold]] for own in trained]
     notes = [results[0].note for results in kept if results[0].note]
     notes += [
         f"The {f.name} added nothing on a first fold, so was left out."
         for f in plan.families[len(trained) :]
     ]
+    if dropped := sum(result is None for results in attempts for result in results):
+        notes.append(
+            f"The time limit left {dropped} of {sum(map(len, attempts))} members untrained."
+        )
     return Blended(
         names,
         tuple(Ensemble.of([result.member for result in results]) for results in kept),
         blend,
+        scored,
         blend.log_probabilities(logits),
-        {name: results[0].curve for name, results in zip(names, trained, strict=True)},
+        {name: own[0][0].curve for name, own in zip(names, trained, strict=True)},
         tuple(notes),
+        kept[0][0].device,
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from polytome.data.fingerprints import MOST_REMEMBERED
 from polytome.data.images import ImageFormat
 from polytome.data.schema import Schema
 from polytome.decisions.policy import Evidence, Policy, Promise, make_promise
@@ -41,6 +42,12 @@ class Training:
             return np.full(len(fingerprints), int(fingerprints.sum()) == self.repeating_total)
         places = np.searchsorted(self.fingerprints, fingerprints)
         return self.fingerprints[np.minimum(places, len(self.fingerprints) - 1)] == fingerprints
+
+    def may_have_seen(self, fingerprints: np.ndarray) -> np.ndarray:
+        """Huge data is remembered in part, so if any item is recognised, others may be old too."""
+        seen = self.has_seen(fingerprints)
+        partial = self.repeating_total is None and len(self.fingerprints) >= MOST_REMEMBERED
+        return seen | (partial and seen.any()) & (fingerprints > self.fingerprints[-1])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Which rows each member leaves out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,13 +61,17 @@ def no_folds(n_rows: int) -> Folds:
 
 
 def make_folds(
-    labels: np.ndarray, groups: np.ndarray, n_folds: int, large: bool, seed: int
+    labels: np.ndarray, groups: np.ndarray, n_folds: int, large: bool, seed: int, of_rows: int = 0
 ) -> Folds:
-    """Stratified folds that keep groups whole. One fold, or large data, means one holdout."""
+    """Stratified folds that keep groups whole. One fold, or large data, means one holdout.
+
+    If these rows are a sample, `of_rows` counts the whole data.
+    """
     holdout = n_folds == 1 or large
     parts = _HOLDOUT_PARTS if holdout else n_folds
     if large:
-        parts = max(_LARGE_HOLDOUT_PARTS, -(-len(labels) // _LARGEST_HOLDOUT))
+        size = min(max(len(labels), of_rows) / _LARGE_HOLDOUT_PARTS, _LARGEST_HOLDOUT)
+        parts = max(2, math.ceil(len(labels) / size - 1e-9))
     slots = _dealt(labels, groups, 2 * parts, seed)
     fold, half, blocked = slots % parts, slots // parts, []
     order = np.argsort(labels, kind="stable")

@@ -11,11 +11,11 @@ from polytome import gp
 from polytome.data.table import as_table
 from polytome.errors import InputError
 from polytome.estimators.assembly import Task
-from polytome.estimators.base import one_of, whole_number
 from polytome.estimators.ensemble import Plan
 from polytome.estimators.gp_family import INFERENCES, KERNELS, GPFamily, GPRecipe
 from polytome.estimators.gp_member import GPMember
 from polytome.estimators.members import Family
+from polytome.estimators.settings import one_of, whole_number
 from polytome.estimators.tables import Names, TableClassifier, inducing_count
 from polytome.features.layout import Role
 

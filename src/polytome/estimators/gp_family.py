@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,11 +13,13 @@ from jax import Array
 from scipy.special import softmax
 
 from polytome import gp
+from polytome.errors import InputError
 from polytome.estimators.gp_member import GPMember, project
 from polytome.estimators.members import Job, Trained
 from polytome.features.layout import Role
 from polytome.gp.eigenbasis import EigenbasisFit, chunk_rows, solve_in_eigenbasis
 from polytome.gp.metric import MetricRecipe, learn_metric
+from polytome.pacing import Pacer
 from polytome.shapes import bucket, padded
 from polytome.sources import Batch, Inputs, Source, sample
 
@@ -38,6 +41,8 @@ class GPRecipe:
     n_inducing: int | None = None
     inference: str = "eigenbasis"
     max_steps: int | None = None
+    most_rows: int | None = None
+    """To train on, at random."""
     plain: bool = False
     """One lengthscale per standardised column and the full predictive, as a paper would state."""
     inducing_points: int = 1024
@@ -147,6 +152,12 @@ class GPFamily:
     name: str = "Gaussian process"
     copies: int = 1
 
+    @property
+    def own_types(self) -> tuple[type, ...]:
+        parts = (self.recipe.kernel, self.recipe.likelihood)
+        nodes = [*parts, *getattr(self.recipe.kernel, "kernels", ())]
+        return tuple(type(node) for node in nodes if isinstance(node, gp.Kernel | gp.Likelihood))
+
     def _space(self, job: Job) -> tuple[gp.Kernel, np.ndarray, np.ndarray | None]:
         """The kernel, the entries that it reads and their projection."""
         recipe, layout = self.recipe, job.layout
@@ -188,18 +199,19 @@ class GPFamily:
         # Later chunks start from a good posterior, so each needs fewer steps.
         steps = max(round(recipe.steps * (size / rows) ** 0.5), recipe.steps // 2)
         chunks: Any = _one_pass(source, rows, size, job.seed)
-        return solve_in_eigenbasis(model, chunks, recipe.max_steps or steps, job.seed)
+        return solve_in_eigenbasis(model, chunks, recipe.max_steps or steps, job.seed, job.pacer)
 
     def _fast(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
         recipe, n, pilot = self.recipe, len(source), None
         usual = recipe.inducing_points * (recipe.lone_factor if job.alone else 1)
         count = recipe.n_inducing or usual
-        if job.alone and n > 4 * count:
+        if job.alone and n > 4 * count and not job.pacer.is_late():
             points = _inducing_points(source, recipe.pilot_points, job.seed)
-            first = self._solve(kernel, points, source, min(n, recipe.pilot_rows), job)
+            brief = dataclasses.replace(job, pacer=Pacer())
+            first = self._solve(kernel, points, source, min(n, recipe.pilot_rows), brief)
             pilot = _bucketed(first.mean)
         points = _inducing_points(source, count, job.seed, pilot)
-        fit, mean = self._solve(kernel, points, source, n, job)
+        fit, mean = self._solve(kernel, points, source, min(n, recipe.most_rows or n), job)
         return _Inferred(fit.model if recipe.plain else _bucketed(mean), fit.history)
 
     def _general(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
@@ -227,9 +239,14 @@ class GPFamily:
         return _Inferred(fit.model, fit.history, note)
 
     def fit(self, job: Job) -> Trained:
+        fast = self.recipe.inference == "eigenbasis"
+        if not fast and math.isfinite(job.pacer.deadline):
+            raise InputError(
+                f"Inference by {self.recipe.inference!r} cannot keep to a time limit. Use the "
+                "softmax likelihood with the default inference, or bound the work with max_steps."
+            )
         kernel, entries, projection = self._space(job)
         source = _Projected(job.train, entries, projection)
-        fast = self.recipe.inference == "eigenbasis"
         with jax.enable_x64(not fast):
             model, history, note = (self._fast if fast else self._general)(kernel, source, job)
         member = GPMember(entries, projection, jax.tree.map(np.asarray, model))

@@ -11,12 +11,14 @@ from polytome.data.fingerprints import pixel_fingerprints
 from polytome.data.images import ImageFormat, Images, as_images
 from polytome.errors import InputError, listed
 from polytome.estimators.assembly import Encoded, Task
-from polytome.estimators.base import BaseClassifier, one_of, positive_or_none, whole_number
-from polytome.estimators.ensemble import Plan, Progress
+from polytome.estimators.base import BaseClassifier
+from polytome.estimators.context import FitContext, Progress
+from polytome.estimators.ensemble import Plan
 from polytome.estimators.gp_family import GPFamily, GPRecipe
 from polytome.estimators.image_encoding import encode_images, train_autoencoder
 from polytome.estimators.network_families import ConvFamily
 from polytome.estimators.scenes import find_scenes
+from polytome.estimators.settings import one_of, positive_or_none, whole_number
 from polytome.estimators.tables import Classifier, MLPClassifier, TableClassifier
 from polytome.features.images import FEATURES, SMALL_SIDE, Colour, Extractor, Pixels
 from polytome.features.weights import DEFAULT_BACKBONE, load_backbone
@@ -146,7 +148,7 @@ class ImageClassifier(BaseClassifier):
             return train_autoencoder([images, *others], form, seed, progress)
         return Colour() if name == "colour" else Pixels()
 
-    def _prepare(self, items: Images, task: Task, progress: Progress) -> tuple[Encoded, Plan]:
+    def _prepare(self, items: Images, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
         side = items.typical_side()
         features, reason = self._choose(len(items), side)
         if self.unlabelled is not None and "autoencoder" not in features:
@@ -156,16 +158,17 @@ class ImageClassifier(BaseClassifier):
         form, plan = self._format(features, side, reason), self._plan(features, task)
         # A convolutional network still needs vectors, to measure novelty in.
         extractors = {
-            n: self._extractor(n, items, form, task.seed, progress) for n in features or ["pixels"]
+            n: self._extractor(n, items, form, task.seed, context.progress)
+            for n in features or ["pixels"]
         }
-        data = encode_images(items, form, extractors, not features, progress)
+        data = encode_images(items, form, extractors, not features, context)
         labels = task.labels.codes if data.readable is None else task.labels.codes[data.readable]
+        vectors = data.inputs.vectors
         if "backbone" in features:
-            scenes = find_scenes(
-                data.encoder.unscaled(data.inputs.vectors, features.index("backbone")), labels
-            )
+            group = features.index("backbone")
+            scenes = find_scenes(lambda rows: data.encoder.unscaled(vectors[rows], group), labels)
         elif side > _TINY_SIDE:
-            scenes = find_scenes(data.inputs.vectors, labels)
+            scenes = find_scenes(vectors.__getitem__, labels)
         else:
             return data, plan
         lone = task.labels.classes[scenes.lone_classes]

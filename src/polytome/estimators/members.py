@@ -1,11 +1,13 @@
 """What a model family provides: a pure job from (rows, fold, seed) to a trained member."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
 from polytome.features.layout import Layout
+from polytome.pacing import Pacer
+from polytome.runtime import device_name
 from polytome.sources import ArraySource, Source
 
 
@@ -21,6 +23,7 @@ class Job:
     alone: bool
     """Whether there are no other folds."""
     seed: int
+    pacer: Pacer = field(default_factory=Pacer)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Trained:
     curve: np.ndarray
     """Rows of (step, training loss, held-out loss or NaN)."""
     note: str = ""
+    device: str = field(default_factory=device_name)
 
 
 class Family(Protocol):
@@ -40,5 +44,9 @@ class Family(Protocol):
     @property
     def copies(self) -> int:
         """How many members, with different seeds, share large data's one holdout."""
+
+    @property
+    def own_types(self) -> tuple[type, ...]:
+        """A user's classes in its members, which a checkpoint must be able to rebuild."""
 
     def fit(self, job: Job) -> Trained: ...

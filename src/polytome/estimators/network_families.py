@@ -32,7 +32,7 @@ def fit_network(network: nn.Network, schedule: nn.Schedule, job: Job) -> Trained
     Each half of those rows is predicted by the checkpoint that the other half chose, so no row's
     label shapes its own prediction.
     """
-    checkpoints = list(nn.train(network, job.train, schedule, job.seed))
+    checkpoints = list(nn.train(network, job.train, schedule, job.seed, job.pacer))
     curve = np.array([(each.step, each.loss, np.nan) for each in checkpoints])
     logits = np.zeros((len(job.held_out), job.n_classes), np.float32)
     if not len(job.held_out):
@@ -62,6 +62,7 @@ class MLPFamily:
     recipe: MLPRecipe = dataclasses.field(default_factory=MLPRecipe)
     name: str = "network"
     copies: int = 2
+    own_types: tuple[type, ...] = ()
 
     def fit(self, job: Job) -> Trained:
         layout, recipe = job.layout, self.recipe.for_rows(len(job.train))
@@ -83,6 +84,7 @@ class ConvFamily:
     recipe: ConvRecipe = dataclasses.field(default_factory=ConvRecipe)
     name: str = "convolutional network"
     copies: int = 2
+    own_types: tuple[type, ...] = ()
 
     def fit(self, job: Job) -> Trained:
         images = sample(job.train, 4096, job.seed).inputs.raw

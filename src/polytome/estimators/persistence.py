@@ -30,7 +30,7 @@ class SavedClassifier:
 
 
 # These classes' names and fields are the file format. To change one, add a migration.
-_TYPES: tuple[type, ...] = (
+TYPES: tuple[type, ...] = (
     *(SavedClassifier, tables.Classifier, tables.MLPClassifier, GPClassifier),
     *(fitted.Fitted, fitted.Training, schema.Schema, schema.Column, images.ImageFormat),
     *(policy.Policy, policy.Evidence, policy.Thresholds, calibration.Blend),
@@ -84,7 +84,7 @@ def save(model: Any, path: str | Path) -> None:
 
 def load(path: str | Path, classes: Iterable[type] = ()) -> Any:
     """Read what `save` wrote. `classes` names any kernels or likelihoods of your own in it."""
-    saved = model_file.read(path, {kind.__name__: kind for kind in (*_TYPES, *classes)})
+    saved = model_file.read(path, {kind.__name__: kind for kind in (*TYPES, *classes)})
     if isinstance(saved, SavedClassifier):
         saved.estimator.fitted_ = saved.fitted
         return saved.estimator

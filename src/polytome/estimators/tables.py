@@ -1,10 +1,13 @@
 """What the classifiers for tables share, with the blend and the networks."""
 
 import abc
-from collections.abc import Iterator, Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
 from polytome.data.column_types import infer_schema
@@ -12,16 +15,22 @@ from polytome.data.fingerprints import must_repeat, row_fingerprints
 from polytome.data.schema import Rows, Schema
 from polytome.data.table import Table, as_table
 from polytome.decisions.leaks import giveaway_columns
-from polytome.errors import listed
+from polytome.errors import InputError, listed
 from polytome.estimators.assembly import Encoded, Task
-from polytome.estimators.base import BaseClassifier, one_of, positive_or_none, whole_number
-from polytome.estimators.ensemble import Plan, Progress
+from polytome.estimators.base import BaseClassifier
+from polytome.estimators.context import Cluster, FitContext, Progress
+from polytome.estimators.ensemble import Plan
 from polytome.estimators.gp_family import GPFamily, GPRecipe
 from polytome.estimators.members import Family
 from polytome.estimators.network_families import MLPFamily
+from polytome.estimators.settings import one_of, positive_or_none, whole_number
+from polytome.estimators.streaming import Survey, WholeTable, survey
 from polytome.features.columns import fit_column_encoder
 from polytome.limits import INDUCING_POINTS
 from polytome.nn.mlp import ACTIVATIONS, MLPRecipe
+
+_GP_ROWS_IN_A_BLEND = 250_000
+"""Past this the networks carry the blend, and more rows would only cost the GP time."""
 
 Names = Sequence[str | int] | str | None
 
@@ -31,9 +40,12 @@ def _names(names: Names) -> Sequence[str | int]:
 
 
 def _mlp_family(hidden_layer_sizes: Any, activation: str, epochs: float | None) -> MLPFamily:
-    sizes = [whole_number("A layer's size", n, 1, 16_384) for n in np.ravel(hidden_layer_sizes)]
+    sizes = None
+    if hidden_layer_sizes is not None:
+        given = np.ravel(hidden_layer_sizes)
+        sizes = tuple(whole_number("A layer's size", n, 1, 16_384) for n in given)
     epochs = positive_or_none("epochs", epochs)
-    return MLPFamily(MLPRecipe(tuple(sizes), one_of("activation", activation, ACTIVATIONS), epochs))
+    return MLPFamily(MLPRecipe(sizes, one_of("activation", activation, ACTIVATIONS), epochs))
 
 
 def inducing_count(n_inducing: int | None, n_rows: int) -> int | None:
@@ -59,7 +71,45 @@ class TableClassifier(BaseClassifier):
     def items(self, X: Any) -> Table:
         return as_table(X)
 
-    def _prepare(self, items: Table, task: Task, progress: Progress) -> tuple[Encoded, Plan]:
+    def fit_batches(
+        self,
+        batches: Iterable[tuple[Any, ...]],
+        *,
+        progress: Progress | None = None,
+        time_limit: float | None = None,
+        checkpoints: str | Path | None = None,
+        cluster: Cluster | None = None,
+    ) -> Self:
+        """`fit`, on a table of any size and in any order.
+
+        Each batch is (X, y), (X, y, sample_weight) or (X, y, sample_weight, groups). They are
+        read twice, so a generator will not do.
+        """
+        if isinstance(batches, Iterator):
+            raise InputError("The batches are read twice. Pass a list, or an object with __iter__.")
+        context = FitContext.checked(progress, time_limit, checkpoints, cluster)
+        return self.fit_survey(survey(batches, context.progress), context)
+
+    def fit_survey(self, found: Survey, context: FitContext, target: str | None = None) -> Self:
+        """The second half of `fit_batches`, for a caller that looks at the sample first."""
+
+        def prepare(items: Table, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
+            data, plan = self._prepare(items, task, context)
+            if found.is_whole:
+                return data, plan
+            assert isinstance(data.schema, Schema)
+            parts = (data.encoder, task.labels.classes, data.fingerprints, data.must_repeat)
+            return dataclasses.replace(data, whole=WholeTable(found, data.schema, *parts)), plan
+
+        table, labels, weights, keys, places = found.sample
+        y = labels if target is None else pl.Series(target, labels, pl.String)
+        groups = np.where(keys > 0, keys, None) if keys.any() else None  # type: ignore[call-overload]
+        self._fit(table, y, weights, groups, context, prepare)
+        rows = places[self.out_of_fold_.rows]
+        self.out_of_fold_ = dataclasses.replace(self.out_of_fold_, rows=rows)
+        return self
+
+    def _prepare(self, items: Table, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
         plan = self.plan(task)
         schema = infer_schema(items, _names(self.ignore), _names(self.categorical))
         rows = schema.read(items)
@@ -123,7 +173,7 @@ class Classifier(TableClassifier):
     def __init__(
         self,
         *,
-        hidden_layer_sizes: Any = (128, 128),
+        hidden_layer_sizes: Any = None,
         activation: str = "silu",
         epochs: float | None = None,
         n_inducing: int | None = None,
@@ -151,18 +201,18 @@ class Classifier(TableClassifier):
     def _families(self, task: Task) -> Sequence[Family]:
         network = _mlp_family(self.hidden_layer_sizes, self.activation, self.epochs)
         count = inducing_count(self.n_inducing, len(task.weights))
-        return network, GPFamily(GPRecipe(n_inducing=count))
+        return network, GPFamily(GPRecipe(n_inducing=count, most_rows=_GP_ROWS_IN_A_BLEND))
 
 
 class MLPClassifier(TableClassifier):
     """An ensemble of softmax networks, one for each fold.
 
-    `epochs` of None lets the training length follow the number of rows.
+    With None, `hidden_layer_sizes` and `epochs` follow the number of rows.
     """
 
     def __init__(
         self,
-        hidden_layer_sizes: Any = (128, 128),
+        hidden_layer_sizes: Any = None,
         *,
         activation: str = "silu",
         epochs: float | None = None,

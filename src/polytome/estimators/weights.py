@@ -10,14 +10,19 @@ from polytome.data.table import is_blank
 from polytome.errors import InputError, listed
 
 
-def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Scaled so that the rows which count have a mean weight of 1."""
+def raw_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
     if weights.shape not in ((), (n_rows,)):
         raise InputError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
     weights = np.broadcast_to(weights, n_rows)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must be finite and not negative.")
+    return weights
+
+
+def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Scaled so that the rows which count have a mean weight of 1."""
+    weights = raw_weights(sample_weight, n_rows)
     if not weights.any():
         raise InputError("sample_weight is zero for every row. At least one must be non-zero.")
     return weights / weights[weights > 0].mean()

@@ -63,10 +63,9 @@ class ColumnEncoder(eqx.Module):
 
     def _inputs(self, values: Any, blank: Any, codes: Any) -> Inputs:
         xp = values.__array_namespace__()
-        rises = (values[:, self.ranked][None] - self.rank_starts[:, None]) * self.rank_slopes[
-            :, None
-        ]
-        ranks = (xp.clip(rises, 0, 1) * self.rank_heights[:, None]).sum(axis=0)
+        beyond = values[:, self.ranked][None] - self.rank_starts[:, None]
+        rises = xp.clip(beyond * self.rank_slopes[:, None], 0, 1)
+        ranks = (rises * self.rank_heights[:, None]).sum(axis=0)
         indicators = xp.where(blank[:, self.with_blanks], _INDICATOR_HEIGHT, 0.0)
         entries = self.entry_values[codes[:, self.entry_column] + self.entry_start[None]]
         parts = [values, ranks + self.rank_offset[None], indicators, entries]

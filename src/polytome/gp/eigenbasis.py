@@ -8,6 +8,7 @@ come from a Newton step in the plane of the new direction and the last one.
 Rows come in chunks of bounded size, and each chunk's posterior is the next one's prior.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from polytome.gp.kernels import Kernel
 from polytome.gp.likelihoods import Softmax
 from polytome.gp.linalg import jittered_cholesky, lower_inverse, matmul
 from polytome.gp.svgp import SVGP
+from polytome.pacing import Pacer
 from polytome.shapes import bucket, padded
 
 CHUNK_CELLS = 2**25
@@ -85,6 +87,7 @@ class _Chunk(NamedTuple):
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _solve(
     chunk: _Chunk, prior: _Gaussian, offsets: Array, noise: Array, history: Array, steps: Array
 ) -> tuple[_Gaussian, Array]:
@@ -175,27 +178,36 @@ class _Basis:
 
 
 def solve_in_eigenbasis(
-    model: SVGP, chunks: Iterable[tuple[Any, Any, Any]], steps: int, seed: int
+    model: SVGP,
+    chunks: Iterable[tuple[Any, Any, Any]],
+    steps: int,
+    seed: int,
+    pacer: Pacer | None = None,
 ) -> EigenbasisFit:
     """`fit_eigenbasis` on (X, y, weights) chunks of shuffled rows, with the posterior mean too."""
     if not isinstance(model.likelihood, Softmax):
         raise InputError("The eigenbasis method needs a Softmax. Use fit_natural_gradients.")
     M, C = model.q_mu.shape
-    classes, random = bucket(C, 8), np.random.default_rng(seed)
-    offsets = np.where(np.arange(classes) < C, 0.0, -1e3)
-    basis, histories = None, []
-    for inputs, labels, row_weights in chunks:
+    classes, pacer = bucket(C, 8), pacer or Pacer()
+    offsets, shape = np.where(np.arange(classes) < C, 0.0, -1e3), (classes, bucket(M, 256))
+    basis, fresh = None, (0, np.zeros(steps), np.zeros(shape), np.ones(shape))
+    done, history, *moments = pacer.resumed() or fresh
+    q = _Gaussian(*moments)
+    for index, (inputs, labels, row_weights) in enumerate(chunks):
         X, y = model.checked_data(inputs, labels)
         weights = checked_weights(row_weights, len(X))
-        if basis is None:
-            basis = _Basis(model, X, weights)
-            q = _Gaussian(np.zeros((classes, len(basis.Z))), np.ones((classes, len(basis.Z))))
-        chunk = basis.chunk(X, y, weights)
+        basis = basis or _Basis(model, X, weights)
+        if index < done:
+            continue
+        chunk, random = basis.chunk(X, y, weights), np.random.default_rng([seed, index])
         noise = random.standard_normal(_NOISE_OFFSETS + classes * len(chunk.labels), np.float32)
         blank = np.zeros(bucket(steps, 64))
-        q, history = checked_result(jax.device_get(_solve(chunk, q, offsets, noise, blank, steps)))
-        histories.append(history[:steps])
+        q, own = checked_result(jax.device_get(_solve(chunk, q, offsets, noise, blank, steps)))
+        history = history + own[:steps]
         del chunk
+        pacer.keep(functools.partial(list, (index + 1, history, *q)))
+        if pacer.is_late():
+            break
     if basis is None:
         raise InputError("There are no rows to fit.")
     fitted = SVGP(
@@ -210,7 +222,6 @@ def solve_in_eigenbasis(
     )
     weights = np.asarray(basis.transform)[:M, :M].astype(np.float64) @ q.mean[:C, :M].T
     mean = PosteriorMean(model.kernel, model.inducing_points.unconstrained, weights)
-    history = np.sum(histories, axis=0)
     return EigenbasisFit(Fit.judged(fitted, history, has_levelled(history)), mean)
 
 

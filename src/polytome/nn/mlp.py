@@ -26,7 +26,8 @@ ACTIVATIONS = {
 
 @dataclass(frozen=True)
 class MLPRecipe:
-    hidden_layer_sizes: tuple[int, ...] = (128, 128)
+    hidden_layer_sizes: tuple[int, ...] | None = None
+    """None follows the number of rows."""
     activation: str = "silu"
     epochs: float | None = None
     bins: int = 8
@@ -44,17 +45,31 @@ class MLPRecipe:
     steps_per_root_row: float = 15.0
     easing_rows: int = 3000
     fewest_steps: int = 250
+    many_rows: int = 300_000
+    """From here the layers are twice as wide, the batches larger, and the steps follow `passes`."""
+    passes: float = 7.0
+    vast_rows: int = 1_000_000
+    """From here the passes become fewer, down to one."""
 
     def for_rows(self, n_rows: int) -> "MLPRecipe":
-        """More rows need less regularisation."""
+        """More rows need less regularisation, and support wider layers."""
         easing = min(1.0, math.sqrt(self.easing_rows / n_rows))
-        return replace(self, dropout=self.dropout * easing, weight_decay=self.weight_decay * easing)
+        usual = (128 if n_rows < self.many_rows else 256,) * 2
+        return replace(
+            self,
+            hidden_layer_sizes=usual
+            if self.hidden_layer_sizes is None
+            else self.hidden_layer_sizes,
+            dropout=self.dropout * easing,
+            weight_decay=self.weight_decay * easing,
+        )
 
     def schedule(self, n_rows: int) -> Schedule:
-        batch_size = 128 if n_rows < 5000 else 256
+        batch_size = 128 if n_rows < 5000 else 256 if n_rows < self.many_rows else 1024
         steps = max(self.fewest_steps, round(self.steps_per_root_row * math.sqrt(n_rows)))
-        # Past this size, a few passes over the rows matter more than the square-root rule.
-        steps = max(steps, 6 * n_rows // batch_size)
+        if n_rows >= self.many_rows:
+            passes = max(1.0, self.passes * min(1.0, self.vast_rows / n_rows) ** 0.75)
+            steps = math.ceil(passes * n_rows / batch_size)
         if self.epochs is not None:
             steps = math.ceil(self.epochs * math.ceil(n_rows / batch_size))
         return Schedule(steps, batch_size, self.learning_rate, self.weight_decay, self.scale_rate)
@@ -131,7 +146,7 @@ class MLP(Network):
         shape = (bucket(int(offsets[-1]), 256), recipe.embedding_size)
         self.embeddings = np.zeros(shape, np.float32) if category_sizes else None
         n_embedded = recipe.embedding_size * len(category_sizes)
-        sizes = (width + n_embedded, *recipe.hidden_layer_sizes)
+        sizes = (width + n_embedded, *(recipe.hidden_layer_sizes or ()))
         layers = [Dense.random(a, b, random) for a, b in itertools.pairwise(sizes)]
         if layers:
             gain = math.sqrt(sizes[0] / (n_ramps + n_embedded))

@@ -1,6 +1,7 @@
 """The one training loop: Muon for hidden layers and Adam for the rest, on a cosine schedule."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from jax import Array
 
 from polytome.errors import NumericalError
 from polytome.nn.layers import Convolution, Dense, Fixed, Network, Noise
+from polytome.pacing import Pacer
 from polytome.shapes import padded
-from polytome.sources import Inputs, Source
+from polytome.sources import Batch, Inputs, Source
 
 _CHECKPOINTS = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
 _PREDICTION_ROWS = 256
@@ -139,37 +141,77 @@ def _muon_coefficients() -> np.ndarray:
     return np.asarray(_MUON.init(None).ns_coeffs, np.float32)
 
 
-def train(network: Network, source: Source, schedule: Schedule, seed: int) -> Iterator[Checkpoint]:
+class _Position(NamedTuple):
+    calls: int = 0
+    step: int = 0
+    """In the schedule, which a time limit can skip through."""
+    unreported: int = 0
+    """Steps taken since the last checkpoint."""
+
+
+class _Report(NamedTuple):
+    hidden: Any
+    rest: Any
+    step: Any
+    loss: Any
+
+
+def _resumed(state: _State, pacer: Pacer) -> tuple[_State, _Position, list[_Report]]:
+    if not (arrays := pacer.resumed()):
+        return state, _Position(), []
+    count, report = int(arrays.pop(0)), _Report(state.hidden, state.rest, 0, 0)
+    structure = jax.tree.structure((state, _Position(), [report] * count))
+    state, position, reports = jax.tree.unflatten(structure, arrays)
+    return jax.device_put(state, may_alias=False), _Position(*map(int, position)), reports
+
+
+def _steps(network: Network, batch: Batch, schedule: Schedule, at: _Position, seed: int) -> _Step:
+    rows = (network.prepared(batch.inputs), batch.labels, batch.weights.astype(np.float32))
+    inputs, labels, weights = jax.tree.map(
+        lambda a: a.reshape(len(a) // schedule.batch_size, schedule.batch_size, *a.shape[1:]), rows
+    )
+    numbers = at.step + np.arange(len(labels))
+    seeds = (seed + numbers).astype(np.uint32)
+    return _Step(inputs, labels, weights, schedule.rates(numbers).astype(np.float32), seeds)
+
+
+def train(
+    network: Network, source: Source, schedule: Schedule, seed: int, pacer: Pacer | None = None
+) -> Iterator[Checkpoint]:
     """Train, yielding checkpoints along the way. The last is the finished network."""
-    state, fixed = _start(network)
-    size, fused = schedule.batch_size, 1
+    (state, fixed), pacer, fused = _start(network), pacer or Pacer(), 1
+    state, at, reports = _resumed(state, pacer)
     if schedule.fuse_steps:
         row = network.prepared(next(source.in_order(1)).inputs)
-        fused = int(np.clip(_CALL_CELLS // (size * row.vectors.size), 1, 32))
-    batches, random = source.shuffled(fused * size, seed), np.random.default_rng(seed)
-    settings, done = (np.float32(schedule.weight_decay), np.float32(schedule.scale_rate)), 0
-    for share in _CHECKPOINTS:
-        since = done
-        while done < round(share * schedule.steps):
-            batch, count = next(batches), min(fused, schedule.steps - done)
-            rows = (network.prepared(batch.inputs), batch.labels, batch.weights.astype(np.float32))
-            inputs, labels, weights = jax.tree.map(
-                lambda a: a.reshape(fused, size, *a.shape[1:]), rows
-            )
-            rates = schedule.rates(np.arange(done, done + fused)).astype(np.float32)
-            steps = _Step(
-                inputs, labels, weights, rates, random.integers(2**32, size=fused, dtype=np.uint32)
-            )
-            # Waiting keeps batches from piling up in memory ahead of the device.
-            state = jax.block_until_ready(_run(state, fixed, steps, np.int32(count), *settings))
-            done += count
-        if done > since:
+        fused = int(np.clip(_CALL_CELLS // (schedule.batch_size * row.vectors.size), 1, 32))
+    settings = np.float32(schedule.weight_decay), np.float32(schedule.scale_rate)
+
+    def checkpoint(report: _Report) -> Checkpoint:
+        trained = eqx.combine(report.hidden, report.rest, jax.device_get(fixed))
+        return Checkpoint(trained, int(report.step), float(report.loss))
+
+    yield from map(checkpoint, reports)
+    batches = itertools.islice(source.shuffled(fused * schedule.batch_size, seed), at.calls, None)
+    while at.step < schedule.steps:
+        count = min(fused, schedule.steps - at.step)
+        steps = _steps(network, next(batches), schedule, at, seed)
+        # Waiting keeps batches from piling up in memory ahead of the device.
+        state = jax.block_until_ready(_run(state, fixed, steps, np.int32(count), *settings))
+        # Skipping ahead in the schedule still ends on a low rate, which stopping would not.
+        step = max(at.step + count, int(min(pacer.share_due(), 1) * schedule.steps))
+        due = any(at.step < round(share * schedule.steps) <= step for share in _CHECKPOINTS)
+        at = _Position(at.calls + 1, step, at.unreported + count)
+        if due:
             hidden, rest, loss = jax.tree.map(np.array, (state.hidden, state.rest, state.loss))
             if not np.isfinite(loss):
                 raise NumericalError("The network's loss overflowed. Lower the learning rate.")
-            state = state._replace(loss=jax.device_put(np.float32(0)))
-            trained = eqx.combine(hidden, rest, jax.device_get(fixed))
-            yield Checkpoint(trained, done, float(loss) / (done - since))
+            reports.append(_Report(hidden, rest, step, loss / at.unreported))
+            state, at = (
+                state._replace(loss=jax.device_put(np.float32(0))),
+                at._replace(unreported=0),
+            )
+            yield checkpoint(reports[-1])
+        pacer.keep(functools.partial(jax.tree.leaves, (len(reports), state, at, reports)))
 
 
 @jax.jit

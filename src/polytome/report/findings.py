@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,14 @@ from polytome.data.labels import label_values, match_labels
 from polytome.data.table import Table
 from polytome.decisions import metrics
 from polytome.decisions.policy import percent
+from polytome.decisions.tally import Tally
 from polytome.errors import InputError
 from polytome.estimators.base import BaseClassifier
 from polytome.estimators.fitted import Fitted
+from polytome.report.cases import Case, WrongAnswers
 from polytome.report.importance import column_importance
 from polytome.report.wording import promise_in_words
 
-CASES_SHOWN = 24
 _SCORES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -30,34 +30,32 @@ _SCORES = {
 }
 
 
-@dataclass(frozen=True)
-class Case:
-    item: int | str
-    """The row number or the file name."""
-    label: str
-    prediction: str
-    confidence: float
-    label_probability: float
-    position: int
-
-
-@dataclass(frozen=True)
 class Findings:
-    fitted: Fitted
-    outcomes: metrics.Outcomes
-    names: np.ndarray
-    items: Table | Images
-    """For a table, any sample of its rows will do."""
-    positions: np.ndarray
-    """Where each outcome's image is in `items`."""
-    notes: Sequence[str] = ()
-    out_of_fold: bool = False
-    new_labels: Sequence[Any] | np.ndarray = ()
-    """In order, the labels of the outcomes whose class the model lacks."""
+    """Fed with `add`, a batch at a time, before anything is asked of it."""
+
+    def __init__(self, fitted: Fitted, items: Table | Images, out_of_fold: bool = False):
+        """For a table, any sample of its rows will do as `items`."""
+        self.fitted, self.items, self.out_of_fold = fitted, items, out_of_fold
+        self.tally = Tally(fitted.promise, len(fitted.classes))
+        self.notes = list(fitted.promise.notes)
+        self._wrong = WrongAnswers(fitted.classes)
+
+    def add(
+        self,
+        probabilities: np.ndarray,
+        novelty: np.ndarray,
+        labels: np.ndarray,
+        names: np.ndarray,
+        positions: np.ndarray,
+    ) -> np.ndarray:
+        """`positions` say where images are in `items`. Returns the labels that the model lacks."""
+        codes = match_labels(labels, self.fitted.classes)
+        self._wrong.add(self.tally.add(probabilities, codes, novelty), names, labels, positions)
+        return labels[codes < 0]
 
     @functools.cached_property
     def metrics(self) -> metrics.Metrics:
-        return metrics.measure(self.outcomes, self.fitted.promise, self.fitted.classes.tolist())
+        return metrics.measure(self.tally, self.fitted.classes.tolist())
 
     @functools.cached_property
     def importance(self) -> dict[str, float]:
@@ -70,39 +68,17 @@ class Findings:
     def broken_promises(self) -> list[str]:
         if self.out_of_fold:
             return []
-        return metrics.broken_promises(
-            self.outcomes, self.fitted.promise, self.fitted.classes.tolist()
-        )
-
-    def _cases(self, rows: np.ndarray) -> list[Case]:
-        e, classes = self.outcomes.evidence, self.fitted.classes
-        new = dict(zip(np.flatnonzero(e.labels < 0), self.new_labels, strict=True))
-        return [
-            Case(
-                self.names[row : row + 1].tolist()[0],
-                str(new.get(row, classes[e.labels[row]])),
-                str(classes[e.predictions[row]]),
-                float(e.confidence[row]),
-                float(e.true_probability[row]),
-                int(self.positions[row]),
-            )
-            for row in rows
-        ]
+        return metrics.broken_promises(self.tally, self.fitted.classes.tolist())
 
     @functools.cached_property
     def mistakes(self) -> list[Case]:
         """The most confident wrong answers."""
-        evidence = self.outcomes.evidence
-        wrong = np.flatnonzero(evidence.wrong)
-        return self._cases(
-            wrong[np.argsort(-evidence.confidence[wrong], kind="stable")][:CASES_SHOWN]
-        )
+        return self._wrong.surest()
 
     @functools.cached_property
     def suspects(self) -> list[Case]:
-        """Every label that the model confidently disputes, the most doubtful first."""
-        rows = metrics.disputed(self.outcomes.evidence)
-        return self._cases(rows[self.outcomes.evidence.labels[rows] >= 0])
+        """The labels that the model confidently disputes, the most doubtful first."""
+        return self._wrong.suspects(self.tally.totals.classes[1])
 
     @property
     def headline(self) -> str:
@@ -173,17 +149,7 @@ def evaluate(model: BaseClassifier, X: Any, y: Any) -> Findings:
     values, items = label_values(y, model.classes_), model.items(X)
     if len(items) != len(values) or not len(items):
         raise InputError(f"Give items, each with a label. X has {len(items)}, and y {len(values)}.")
-    outputs, labels = model.outputs(items), match_labels(values, model.classes_)
-    outcomes = metrics.Outcomes.of(
-        outputs.probabilities, labels, outputs.novelty, outputs.candidates
-    )
-    positions, notes = np.arange(len(items)), model.fitted_.promise.notes
-    return Findings(
-        model.fitted_,
-        outcomes,
-        positions + 1,
-        items,
-        positions,
-        notes,
-        new_labels=values[labels < 0],
-    )
+    outputs, findings = model.outputs(items), Findings(model.fitted_, items)
+    positions = np.arange(len(items))
+    findings.add(outputs.probabilities, outputs.novelty, values, positions + 1, positions)
+    return findings

@@ -17,7 +17,8 @@ from polytome.data.images import ImageFormat, Images, read_image
 from polytome.decisions.policy import percent
 from polytome.errors import InputError
 from polytome.report import plots
-from polytome.report.findings import CASES_SHOWN, Case, Findings
+from polytome.report.cases import CASES_SHOWN, Case
+from polytome.report.findings import Findings
 from polytome.report.wording import inputs_in_words, members_in_words
 
 _THUMBNAIL = ImageFormat(128, "crop")

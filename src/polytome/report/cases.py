@@ -1,0 +1,73 @@
+"""The wrong answers that are worth a person's look, kept within a bounded memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytome.decisions import metrics
+from polytome.decisions.tally import Outcomes
+
+CASES_SHOWN = 24
+MOST_SUSPECTS = 100_000
+
+
+@dataclass(frozen=True)
+class Case:
+    item: int | str
+    """The row number or the file name."""
+    label: str
+    prediction: str
+    confidence: float
+    label_probability: float
+    position: int
+
+
+class WrongAnswers:
+    def __init__(self, classes: np.ndarray):
+        self._classes = classes
+        self._outcomes: Outcomes | None = None
+        self._details = np.zeros((0, 3), object)
+
+    def add(
+        self, outcomes: Outcomes, names: np.ndarray, labels: np.ndarray, positions: np.ndarray
+    ) -> None:
+        wrong = outcomes.labels != outcomes.predictions
+        details = [array[wrong].astype(object) for array in (names, labels, positions)]
+        self._details = np.concatenate([self._details, np.column_stack(details)])
+        parts = [] if self._outcomes is None else [self._outcomes]
+        self._outcomes = kept = Outcomes.joined([*parts, outcomes.take(wrong)])
+        if len(self._details) > 2 * MOST_SUSPECTS:
+            odds = np.where(kept.labels >= 0, kept.true_probability / kept.confidence, 1)
+            rows = np.union1d(np.argsort(odds)[:MOST_SUSPECTS], self._surest(kept))
+            self._outcomes, self._details = kept.take(rows), self._details[rows]
+
+    @staticmethod
+    def _surest(outcomes: Outcomes) -> np.ndarray:
+        return np.argsort(-outcomes.confidence, kind="stable")[:CASES_SHOWN]
+
+    def _cases(self, outcomes: Outcomes, rows: np.ndarray) -> list[Case]:
+        some = outcomes.take(rows)
+        numbers = (array.tolist() for array in some[:4])
+        return [
+            Case(
+                name,
+                str(text if label < 0 else self._classes[label]),
+                str(self._classes[said]),
+                confidence,
+                chance,
+                position,
+            )
+            for (name, text, position), label, said, confidence, chance in zip(
+                self._details[rows], *numbers, strict=True
+            )
+        ]
+
+    def surest(self) -> list[Case]:
+        kept = self._outcomes
+        return [] if kept is None else self._cases(kept, self._surest(kept))
+
+    def suspects(self, predicted_counts: np.ndarray) -> list[Case]:
+        if (kept := self._outcomes) is None:
+            return []
+        rows = metrics.disputed(kept, predicted_counts)
+        return self._cases(kept, rows[kept.labels[rows] >= 0][:MOST_SUSPECTS])
