@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import decisions, gp_example, images, serving, tables
+from benchmarks import decisions, gp_example, gpu, images, scale, serving, tables
 from benchmarks.harness import Run
 
 SUITES = {
@@ -20,6 +20,11 @@ SUITES = {
     "sets": decisions.sets_and_acceptance,
     "photo-decisions": decisions.photos,
     "suspects": decisions.suspect_labels,
+    "growth": scale.growth,
+    "memory": scale.memory,
+    "sleep": scale.sleep,
+    "faults": scale.faults,
+    "gpu": gpu.check,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -55,11 +55,12 @@ class Run:
     def empty_cache(self):
         return tempfile.mkdtemp(dir=self.scratch)
 
-    def call(self, environment, function, cache="", **arguments):
+    def call(self, environment, function, cache="", platform="", **arguments):
         """Run `module.function` of `workers`. Adds the whole process's time and peak memory."""
         output = self.scratch / "result.npz"
         command = [python_of(environment), "-m", "benchmarks.workers", function, output]
         settings = os.environ | {"POLYTOME_CACHE_DIR": cache, "TF_CPP_MIN_LOG_LEVEL": "3"}
+        settings |= {"JAX_PLATFORMS": platform} if platform else {}
         start = time.perf_counter()
         done = subprocess.run(
             [*command, json.dumps(arguments, default=str)],
@@ -75,6 +76,9 @@ class Run:
         print(f"  {function} {arguments} {elapsed:.1f} s", file=sys.stderr)
         with np.load(output) as arrays:
             return {name: arrays[name][()] for name in arrays} | {"process_seconds": elapsed}
+
+    def command(self, *arguments, cache=""):
+        return self.call(None, "ours.command", cache, arguments=arguments)
 
 
 def log_loss(result):

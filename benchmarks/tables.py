@@ -1,4 +1,4 @@
-"""Tables: the default model beside boosted trees, and a single GP beside GPyTorch."""
+"""Tables: our models beside boosted trees and networks, and a single GP beside other GPs."""
 
 import numpy as np
 
@@ -9,6 +9,12 @@ TABLES = (
     *("winequality", "satellite", "drybean", "letter", "shuttle"),
 )
 QUICK_TABLES = ("penguins", "vehicle", "segment")
+PEERS = {
+    "CatBoost": ("trees", "trees.catboost"),
+    "LightGBM": ("trees", "trees.lightgbm"),
+    "RealMLP": ("realmlp", "realmlp.table"),
+    "scikit-learn MLP": ("trees", "sklearn_mlp.table"),
+}
 # The peer's inducing points, and its seconds, by which its log loss has nearly stopped falling.
 GP_BUDGETS = {"vehicle": (100, 30), "satellite": (200, 60), "letter": (500, 120)}
 
@@ -24,12 +30,12 @@ def _ours(run, tables, **settings):
     return np.array([scores(results[table]) for table in tables])
 
 
+def _ratio(figures, base, column, floor):
+    return np.exp(np.log((figures[:, column] + floor) / (base[:, column] + floor)).mean())
+
+
 def _report(title, tables, figures, reference):
     base = figures[reference]
-
-    def ratio(ours, column, floor):
-        return np.exp(np.log((ours[:, column] + floor) / (base[:, column] + floor)).mean())
-
     rows = [
         [
             table,
@@ -41,7 +47,7 @@ def _report(title, tables, figures, reference):
         for i, table in enumerate(tables)
     ]
     totals = (
-        f"**{ratio(f, 0, 0.02):.3f} / {ratio(f, 1, 0.5):.2f} / "
+        f"**{_ratio(f, base, 0, 0.02):.3f} / {_ratio(f, base, 1, 0.5):.2f} / "
         f"{f[:, 2].sum() / base[:, 2].sum():.3f}**"
         for f in figures.values()
     )
@@ -50,26 +56,42 @@ def _report(title, tables, figures, reference):
     print_table(f"{title}: log loss / error % / time over {reference}'s", ["Table", *figures], rows)
 
 
+def _peer(run, tables, environment, function):
+    results = (run.call(environment, function, folder=run.data / "tables" / t) for t in tables)
+    return np.array([scores([result]) for result in results])
+
+
 def default_models(run):
     tables = QUICK_TABLES if run.quick else TABLES
-    figures = {"`Classifier`": _ours(run, tables, model="Classifier")}
-    for peer in ("CatBoost", "LightGBM"):
-        calls = (
-            run.call("trees", f"trees.{peer.lower()}", folder=run.data / "tables" / t)
-            for t in tables
-        )
-        figures[peer] = np.array([scores([result]) for result in calls])
-    _report("Default models", tables, figures, "CatBoost")
+    ours = {
+        f"`{model}`": _ours(run, tables, model=model)
+        for model in ("Classifier", "MLPClassifier", "GPClassifier")
+    }
+    peers = {name: _peer(run, tables, *where) for name, where in PEERS.items()}
+    _report("Default models", tables, ours | peers, "CatBoost")
+    blend, network = ours["`Classifier`"], ours["`MLPClassifier`"]
+    behind = (blend[:, 0] + 0.02) / (np.min([f[:, 0] for f in peers.values()], axis=0) + 0.02)
+    realmlp = peers["RealMLP"]
+    rows = [
+        ("Tables on which `Classifier` beats CatBoost", sum(blend[:, 0] < peers["CatBoost"][:, 0])),
+        (f"Its worst, {tables[behind.argmax()]}, over the best peer", f"{behind.max():.2f}"),
+        ("`MLPClassifier`'s log loss over RealMLP's", f"{_ratio(network, realmlp, 0, 0.02):.2f}"),
+        ("Times faster than RealMLP", f"{realmlp[:, 2].sum() / network[:, 2].sum():.1f}"),
+    ]
+    print_table("Default models, in short", ["What", "Figure"], rows)
 
 
 def single_gps(run):
     tables = list(GP_BUDGETS)[: 1 if run.quick else None]
-    peer = [
-        run.call("torch", "torch_gp.table", folder=run.data / "tables" / t, budget=GP_BUDGETS[t])
-        for t in tables
-    ]
+
+    def peer(environment, function, **settings):
+        cases = ({"folder": run.data / "tables" / t, "budget": GP_BUDGETS[t]} for t in tables)
+        return np.array([scores([run.call(environment, function, **c, **settings)]) for c in cases])
+
     figures = {
         "`GPClassifier(folds=1)`": _ours(run, tables, model="GPClassifier", folds=1),
-        "GPyTorch": np.array([scores([result]) for result in peer]),
+        "GPyTorch": peer("torch", "torch_gp.table"),
+        "GPflow, Adam": peer("gpflow", "gpflow_gp.table", natural=False),
+        "GPflow, natural gradients": peer("gpflow", "gpflow_gp.table", natural=True),
     }
     _report("A single GP", tables, figures, "GPyTorch")

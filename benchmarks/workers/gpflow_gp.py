@@ -4,8 +4,10 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+import tf_keras
+from sklearn.cluster import KMeans
 
-from benchmarks.workers.shared import three_classes
+from benchmarks.workers.shared import best_within, load_table, standardised, three_classes
 
 
 def _parts(X, **matern):
@@ -65,3 +67,40 @@ def mcmc(warmup=500, draws=5000):
     )()
     values = np.hstack([part.numpy().reshape(draws, -1) for part in chain])
     return {"seconds": time.perf_counter() - start, "draws": values[None]}
+
+
+def table(folder, budget, natural):
+    """Adam on a diagonal q, or with `natural`, natural gradients on a full one."""
+    (n_inducing, seconds), (X, y, X_test, y_test) = budget, load_table(folder)
+    (X, X_test), n_classes, start = standardised(X, X_test), int(y.max()) + 1, time.perf_counter()
+    likelihood = gpflow.likelihoods.Softmax(n_classes)
+    likelihood.num_monte_carlo_points = 10
+    model = gpflow.models.SVGP(
+        gpflow.kernels.Matern52(5.0, np.full(X.shape[1], X.shape[1] ** 0.5)),
+        likelihood,
+        KMeans(n_inducing, n_init=1, random_state=0).fit(X).cluster_centers_,
+        num_latent_gps=n_classes,
+        q_diag=not natural,
+        num_data=len(X),
+    )
+    q, random = (model.q_mu, model.q_sqrt), np.random.default_rng(0)
+    gpflow.set_trainable(q, not natural)
+    adam, natural_gradient = tf_keras.optimizers.Adam(0.03), gpflow.optimizers.NaturalGradient(0.05)
+
+    @tf.function
+    def update(*batch):
+        loss = model.training_loss_closure(batch, compile=False)
+        if natural:
+            natural_gradient.minimize(loss, [q])
+        adam.minimize(loss, model.trainable_variables)
+
+    def step():
+        rows = random.permutation(len(X))[:512]
+        update(X[rows], y[rows, None])
+
+    def predict():
+        mean, variance = (part.numpy() for part in model.predict_f(X_test))
+        draws = mean + variance**0.5 * random.normal(size=(200, *mean.shape))
+        return tf.nn.softmax(draws).numpy().mean(axis=0)
+
+    return best_within(seconds, start, step, predict, y_test)

@@ -20,6 +20,25 @@ def mnist(path, seed, **settings):
     return shared.fit_and_predict(estimator, *shared.load_mnist(path))
 
 
+def device():
+    from polytome.runtime import device_name
+
+    return {"device": device_name()}
+
+
+def moved(model, data, path, fit):
+    """Fit and save, or load what another device saved; then predict."""
+    if model != "ImageClassifier":
+        X, y, X_test, y_test = shared.load_table(data)
+    elif data.endswith(".npz"):
+        X, y, X_test, y_test = shared.load_mnist(data)
+    else:
+        (X, y), (X_test, y_test) = (shared.load_photos(f"{data}/{p}") for p in ("train", "test"))
+    if fit:
+        getattr(polytome, model)(random_state=0).fit(X, y).save(path)
+    return {"probabilities": polytome.load(path).predict_proba(X_test), "labels": y_test} | device()
+
+
 def backbone(name):
     from polytome.features.images import batch_sizes, extract
     from polytome.features.weights import load_backbone

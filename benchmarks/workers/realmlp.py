@@ -10,12 +10,23 @@ import uvicorn
 from fastapi import FastAPI
 from pytabkit import RealMLP_TD_Classifier
 
-from benchmarks.workers.shared import load_table, median_seconds
+from benchmarks.workers.shared import fit_and_predict, load_table, median_seconds
+
+
+def _model():
+    return RealMLP_TD_Classifier(use_ls=False, val_metric_name="cross_entropy", random_state=0)
+
+
+def table(folder):
+    X, y, X_test, y_test = load_table(folder)
+    text = X.select_dtypes(exclude="number").columns
+    blanks = X.median(numeric_only=True).to_dict() | dict.fromkeys(text, "")
+    X, X_test = (f.fillna(blanks).astype(dict.fromkeys(text, "category")) for f in (X, X_test))
+    return fit_and_predict(_model(), X, y, X_test, y_test)
 
 
 def one_row(folder, path):
-    X, y, X_test, _ = load_table(folder)
-    model = RealMLP_TD_Classifier(use_ls=False, val_metric_name="cross_entropy", random_state=0)
+    (X, y, X_test, _), model = load_table(folder), _model()
     model.fit(X, y)
     Path(path).write_bytes(pickle.dumps(model))
     return {"latency": median_seconds(model.predict_proba, X_test[:1])}

@@ -1,11 +1,10 @@
 import time
 
 import gpytorch
-import numpy as np
 import torch
 from sklearn.cluster import KMeans
 
-from benchmarks.workers.shared import load_table
+from benchmarks.workers.shared import best_within, load_table, standardised
 
 
 class Latents(gpytorch.models.ApproximateGP):
@@ -44,25 +43,25 @@ def _marginals(model, x):
 
 
 def table(folder, budget):
-    """Trains for the whole budget, and is credited with its best test score along the way."""
     (n_inducing, seconds), (X, y, X_test, y_test) = budget, load_table(folder)
-    X, X_test = (torch.tensor(((f - X.mean()) / X.std()).to_numpy("f4")) for f in (X, X_test))
+    torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
+    X, X_test = (torch.tensor(part, dtype=torch.float32) for part in standardised(X, X_test))
     torch.manual_seed(0)
     start, labels = time.perf_counter(), torch.tensor(y)
-    centres = KMeans(n_inducing, n_init=1, random_state=0).fit(X).cluster_centers_
+    centres = KMeans(n_inducing, n_init=1, random_state=0).fit(X.cpu()).cluster_centers_
     model = Latents(torch.tensor(centres, dtype=torch.float32), int(y.max()) + 1)
-    optimiser, attempts = torch.optim.Adam(model.parameters(), 0.03), []
-    for deadline in np.linspace(0, seconds, 7)[1:]:
-        while time.perf_counter() - start < deadline:
-            rows = torch.randperm(len(X))[:512]
-            latents, kl = _marginals(model, X[rows])
-            draws = latents.rsample((10,)).log_softmax(-1).mean(0)
-            optimiser.zero_grad()
-            (torch.nn.functional.nll_loss(draws, labels[rows]) + kl / len(X)).backward()
-            optimiser.step()
-        paused = time.perf_counter()
-        with torch.no_grad():
-            attempts.append(_marginals(model, X_test)[0].sample((200,)).softmax(-1).mean(0).numpy())
-        start += time.perf_counter() - paused
-    best = max(attempts, key=lambda p: np.log(p[np.arange(len(p)), y_test] + 1e-15).mean())
-    return {"seconds": seconds, "probabilities": best, "labels": y_test}
+    optimiser = torch.optim.Adam(model.parameters(), 0.03)
+
+    def step():
+        rows = torch.randperm(len(X))[:512]
+        latents, kl = _marginals(model, X[rows])
+        draws = latents.rsample((10,)).log_softmax(-1).mean(0)
+        optimiser.zero_grad()
+        (torch.nn.functional.nll_loss(draws, labels[rows]) + kl / len(X)).backward()
+        optimiser.step()
+
+    @torch.no_grad()
+    def predict():
+        return _marginals(model, X_test)[0].sample((200,)).softmax(-1).mean(0).cpu().numpy()
+
+    return best_within(seconds, start, step, predict, y_test)

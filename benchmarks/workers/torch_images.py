@@ -57,13 +57,16 @@ def backbone(name):
         def forward(x):
             return model(x).pooler_output
 
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     images = _batch([shared.test_card()] * 32, np.asarray)
+    model.to(device)
+
+    def features(size):
+        return torch.cat([forward(x.to(device)).cpu() for x in images.split(size)])
+
     with torch.inference_mode():
-        rates = [
-            shared.best_rate(lambda n=size: [forward(x) for x in images.split(n)], 32, 3)
-            for size in (4, 16)
-        ]
-        return {"rate": max(rates), "features": forward(images[:1])[0]}
+        rates = [shared.best_rate(lambda n=size: features(n), 32, 3) for size in (4, 16, 32)]
+        return {"rate": max(rates), "features": features(32)[0]}
 
 
 def one_photo():

@@ -108,8 +108,10 @@ class ImageEncoder(eqx.Module):
 
 
 def batch_sizes(extractors: Sequence[Extractor]) -> tuple[int, ...]:
-    """A backbone is fastest on a few images, whose activations stay in the processor's cache."""
-    return (1, 4) if any(isinstance(each, Backbone) for each in extractors) else (1, 16, 128)
+    """On a CPU, a backbone is fastest on a few images, whose activations stay in the cache."""
+    if not any(isinstance(each, Backbone) for each in extractors):
+        return 1, 16, 128
+    return (1, 4) if jax.default_backend() == "cpu" else (1, 32)
 
 
 @jax.jit
