@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import decisions, gp_example, gpu, images, scale, serving, tables
+from benchmarks import decisions, gp_example, gpu, images, scale, serving, tables, wide
 from benchmarks.harness import Run
 
 SUITES = {
@@ -24,6 +24,9 @@ SUITES = {
     "memory": scale.memory,
     "sleep": scale.sleep,
     "faults": scale.faults,
+    "shapes": wide.shapes,
+    "start-up": wide.start_up,
+    "limits": wide.limits,
     "gpu": gpu.check,
 }
 

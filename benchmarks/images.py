@@ -71,7 +71,7 @@ def memory(run):
             Image.fromarray(blobs).resize((4000, 3000), Image.Resampling.BILINEAR).save(path)
         else:
             path.hardlink_to(path.with_stem(str(index % 200)))
-    result = run.call(None, "ours.command", arguments=["fit", folder, "-o", run.scratch / "model"])
+    result = run.command("fit", folder, "-o", run.scratch / "model")
     print_table(
         "Camera photos", ["Photos", "Peak GiB"], [[f"{count:,}", f"{result['peak_gib']:.2f}"]]
     )

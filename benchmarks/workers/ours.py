@@ -70,6 +70,26 @@ def one_row(folder, path):
     return {"latency": shared.median_seconds(model.predict_proba, X_test[:1])}
 
 
+def interfaces(data, path, onnx):
+    """One row's latency, with the HTTP service called in this process."""
+    import onnxruntime
+    import polars as pl
+    from starlette.testclient import TestClient
+
+    from polytome.serve import create_app
+
+    model, row = polytome.load(path), pl.read_csv(data, n_rows=1).drop("label")
+    session, body = onnxruntime.InferenceSession(onnx), {"rows": row.to_dicts()}
+    feed = {each.name: row[each.name].to_numpy() for each in session.get_inputs()}
+    with TestClient(create_app(model), "http://127.0.0.1") as client:
+        calls = {
+            "python": lambda _: model.predict_proba(row),
+            "http": lambda _: client.post("/predict", json=body).raise_for_status(),
+            "onnx": lambda _: session.run(None, feed),
+        }
+        return {name: shared.median_seconds(call, None, 21) for name, call in calls.items()}
+
+
 def command(arguments):
     from polytome.cli.main import app
 

@@ -9,6 +9,8 @@ CELL_CHARACTERS = 131_072
 LINE_CHARACTERS = 16 * 2**20
 WORKBOOK_BYTES = 2**30
 IMAGE_PIXELS = 80_000_000
+IMAGE_SIDE = 1024
+"""That a model resizes to."""
 MODEL_DESCRIPTION_BYTES = 64 * 2**20
 BYTES_AT_ONCE = 2**31
 """Of a streamed table, for the inference methods that need all of its rows together."""

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
@@ -50,6 +51,9 @@ def compilation_cache() -> Iterator[None]:
         if not _users:
             if getattr(jax.config, _CACHE_FOLDER) is None and (folder := _private_cache()):
                 jax.config.update(_CACHE_FOLDER, str(folder))
+                # JAX writes entries in place, so a kill or a full disk can cut one short. It then
+                # compiles afresh, and nothing is wrong that a user could mend.
+                warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation")
             _host_settings[_CACHE_THRESHOLD] = getattr(jax.config, _CACHE_THRESHOLD)
             jax.config.update(_CACHE_THRESHOLD, 0.0)
         _users += 1

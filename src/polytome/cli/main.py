@@ -1,6 +1,7 @@
 """The commands' arguments. Each imports its work only when it runs, so that --help is instant."""
 
 import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -9,10 +10,9 @@ from typing import Annotated, Literal
 import typer
 
 import polytome
-from polytome.atomic import check_outputs
 from polytome.cli import console
 from polytome.cli import options as o
-from polytome.cli.options import option
+from polytome.cli.options import check_outputs, option
 from polytome.errors import InputError
 from polytome.lazy import require_extra
 
@@ -115,7 +115,8 @@ def fit(
     """Train a model on a labelled table, or on folders of photos."""
     given = dict(locals())
     reading, policy = o.read_options(given), o.policy_settings(given)
-    check_outputs([output, report, suspects, out_of_fold], data)
+    weights = [Path(backbone), Path(backbone, "model.safetensors")] if backbone else []
+    check_outputs([output, report, suspects, out_of_fold], [*data, *weights])
     from polytome.cli import fit
 
     request = fit.Request(**{name: given[name] for name in fit.Request._fields})
@@ -260,6 +261,8 @@ def serve(
 def main() -> None:
     console.tolerate_any_text()
     warnings.showwarning = lambda message, *_, **__: console.note(str(message))
+    # An ordinary exit, which removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="polytome")
     except InputError as error:

@@ -1,12 +1,17 @@
 """The options that several commands share. Nothing heavy is imported here."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from polytome import atomic
+from polytome.data.folders import IMAGE_SUFFIXES, PARQUET_SUFFIXES
 from polytome.data.options import ReadOptions
 from polytome.errors import InputError
+
+_INPUT_SUFFIXES = IMAGE_SUFFIXES | PARQUET_SUFFIXES | {".xlsx", ".gz"}
 
 
 def option(panel: str | None, help_text: str, *names: str, **settings: Any) -> Any:
@@ -63,6 +68,14 @@ DateOrder = Annotated[Literal["dmy", "mdy"] | None, option(_READING, "How to rea
 Missing = Annotated[
     list[str] | None, option(_READING, "A further word for a blank.", metavar="WORD")
 ]
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
+    """No output may be named like what an input folder holds, so none can overwrite it."""
+    for path in filter(None, outputs):
+        if (suffix := path.resolve().suffix.lower()) in _INPUT_SUFFIXES:
+            raise InputError(f"Polytome writes no {suffix} files. Choose another name than {path}.")
+    atomic.check_outputs(outputs, inputs)
 
 
 def read_options(given: dict[str, Any]) -> ReadOptions:

@@ -28,6 +28,7 @@ _DAMAGE = (
     LookupError,
     ValueError,
     TypeError,
+    RuntimeError,
     ParseError,
     zlib.error,
     zipfile.BadZipFile,

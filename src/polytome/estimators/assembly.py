@@ -117,7 +117,7 @@ def _feature_shares(data: Encoded, blended: Blended) -> dict[str, float]:
     members = [
         m for ensemble in blended.ensembles for m in ensemble.members() if isinstance(m, GPMember)
     ]
-    if isinstance(data.schema, Schema) or not members or members[0].projection is None:
+    if isinstance(data.schema, Schema) or not members or members[0].space.projection is None:
         return {}
     layout, spread = data.layout, data.inputs.vectors[:4096].var(axis=0)
     totals = [np.bincount(layout.sources, spread * m.relevance(len(spread)) ** 2) for m in members]
@@ -169,6 +169,7 @@ def assemble(
     stem = context.checkpoint(content, source.data[1:], plan, task.seed, context.time_limit)
     blended = fit_members(plan, material, context, stem)
 
+    feature_shares, blended = _feature_shares(data, blended), blended.pruned()
     scored = blended.scored
     novelty, scores = fit_novelty(
         ArraySource(source.data._replace(groups=views), source.rows), scored, data.layout, task.seed
@@ -196,7 +197,7 @@ def assemble(
         families=blended.names,
         accuracy=evidence.accuracy if len(scored) else None,
         log_loss=evidence.log_loss if len(scored) else None,
-        feature_shares=_feature_shares(data, blended),
+        feature_shares=feature_shares,
         curves=blended.curves,
         notes=(*data.notes, *_class_notes(labels, census.class_counts, folds), *blended.notes),
         repeating_total=census.total if data.must_repeat else None,

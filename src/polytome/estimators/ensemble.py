@@ -1,5 +1,6 @@
 """Training members on folds, and blending them on their out-of-fold predictions."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,9 @@ from polytome.estimators.predictor import Ensemble
 from polytome.estimators.scheduling import train_members
 from polytome.features.layout import Layout
 from polytome.sources import ArraySource, Source
+
+_SHARPENING = 1.05
+"""The blend is fitted to single members, but their mean is less noisy and can be surer."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,16 @@ class Blended:
     curves: dict[str, np.ndarray]
     notes: tuple[str, ...]
     device: str
+
+    def pruned(self) -> "Blended":
+        """Without the families that got no weight, which would only slow predictions."""
+        used = np.flatnonzero(self.blend.weights).tolist() or [0]
+        return dataclasses.replace(
+            self,
+            names=tuple(self.names[index] for index in used),
+            ensembles=tuple(self.ensembles[index] for index in used),
+            blend=Blend(self.blend.weights[used], self.blend.bias),
+        )
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,8 @@ def fit_members(
     if plan.calibration:
         labels, weights, groups = (part[source.rows[scored]] for part in source.data[1:])
         blend = fit_blend(logits, labels, weights, log_shares, len(np.unique(groups)))
+        if not refit and len(finished) > 2:
+            blend = Blend(*(_SHARPENING * part for part in blend))
     kept = [[r for fold in finished[-1 if refit else 0 :] for r in own[fold]] for own in trained]
     notes = [results[0].note for results in kept if results[0].note]
     notes += [

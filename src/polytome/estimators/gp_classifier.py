@@ -112,7 +112,7 @@ class GPClassifier(TableClassifier):
 
     def model_inputs(self, X: Any) -> np.ndarray:
         """Standardised numbers, followed by indicators for blanks and categories."""
-        entries = self._only_member().entries
+        entries = self._only_member().space.entries
         return self.fitted_.predictor.encoder(*self._arrays(as_table(X))).vectors[:, entries]
 
     def predict_latent(self, X: Any) -> tuple[np.ndarray, np.ndarray]:

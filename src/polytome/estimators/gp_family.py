@@ -14,9 +14,9 @@ from scipy.special import softmax
 
 from polytome import gp
 from polytome.errors import InputError
-from polytome.estimators.gp_member import GPMember, project
+from polytome.estimators.gp_member import GPMember, Space
 from polytome.estimators.members import Job, Trained
-from polytome.features.layout import Role
+from polytome.features.layout import RANK_RANGE, Layout, Role
 from polytome.gp.eigenbasis import EigenbasisFit, chunk_rows, solve_in_eigenbasis
 from polytome.gp.metric import MetricRecipe, learn_metric
 from polytome.pacing import Pacer
@@ -31,6 +31,8 @@ KERNELS: dict[str, type[gp.Stationary]] = {
 }
 INFERENCES = ("eigenbasis", "natural", "lbfgs", "adam", "mcmc")
 _BLOCK_ROWS = 512
+_LONE_ROWS_FACTOR = 8
+_MOST_RANK_STEPS = 256
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,11 @@ class GPRecipe:
     n_inducing: int | None = None
     inference: str = "eigenbasis"
     max_steps: int | None = None
-    most_rows: int | None = None
-    """To train on, at random."""
+    rows_per_point: int | None = None
+    """If set, the most rows to train on, at random. A GP that has no other folds takes more."""
+    rank_steps: int = 0
+    """If set, each number is read as this many steps of its rank. The squared distance between
+    such codes is the city-block distance between ranks, which makes the GP cut like a forest."""
     plain: bool = False
     """One lengthscale per standardised column and the full predictive, as a paper would state."""
     inducing_points: int = 1024
@@ -61,17 +66,30 @@ class GPRecipe:
     metric: MetricRecipe = dataclasses.field(default_factory=MetricRecipe)
 
 
+IN_A_BLEND = GPRecipe(
+    inducing_points=512,
+    rows_per_point=16,
+    variance=80.0,
+    metric=MetricRecipe(subset_rows=256, learning_rate=0.2, mixing_penalty=20.0),
+)
+"""Beside networks, which learn the fine detail of large data, a lighter GP adds just as much."""
+FOREST_LIKE = dataclasses.replace(
+    IN_A_BLEND,
+    kernel="squared_exponential",
+    rank_steps=8,
+    metric=MetricRecipe(steps=16, subset_rows=256, learning_rate=0.25),
+)
+
+
 @dataclass(frozen=True)
 class _Projected:
     """A source as the GP sees it."""
 
     source: Source
-    entries: np.ndarray
-    projection: np.ndarray | None = None
+    space: Space
 
     def _mapped(self, batch: Batch) -> Batch:
-        X = project(batch.inputs.vectors, self.entries, self.projection)
-        return batch._replace(inputs=Inputs(X, batch.inputs.raw))
+        return batch._replace(inputs=Inputs(self.space(batch.inputs.vectors), batch.inputs.raw))
 
     def __len__(self) -> int:
         return len(self.source)
@@ -84,6 +102,19 @@ class _Projected:
 
     def class_weights(self, n_classes: int) -> np.ndarray:
         return self.source.class_weights(n_classes)
+
+
+def _stepped_ranks(layout: Layout, most_steps: int) -> Space:
+    ranks = np.flatnonzero(layout.having(Role.RANK))
+    others = np.flatnonzero(layout.having(Role.PLAIN, Role.SKETCH))
+    steps = int(np.clip(_MOST_RANK_STEPS // len(ranks), 2, most_steps))
+    edges = np.linspace(-RANK_RANGE / 2, RANK_RANGE / 2, steps + 1)
+    cuts = np.tile([edges[:-1], edges[1:]], len(ranks))
+    bounds = np.hstack([cuts, np.tile([[-1e6], [1e6]], len(others))])
+    # Each number's steps then have a total variance of about 1, as the other entries do.
+    scales = padded(np.full(cuts.shape[1], (6 * steps) ** 0.5 / RANK_RANGE), [bounds.shape[1]], 1)
+    entries = np.concatenate([ranks.repeat(steps), others]).astype(np.int32)
+    return Space(entries, bounds.astype(np.float32), scales.astype(np.float32))
 
 
 def _inducing_points(
@@ -158,19 +189,19 @@ class GPFamily:
         nodes = [*parts, *getattr(self.recipe.kernel, "kernels", ())]
         return tuple(type(node) for node in nodes if isinstance(node, gp.Kernel | gp.Likelihood))
 
-    def _space(self, job: Job) -> tuple[gp.Kernel, np.ndarray, np.ndarray | None]:
-        """The kernel, the entries that it reads and their projection."""
+    def _space(self, job: Job) -> tuple[gp.Kernel, Space]:
         recipe, layout = self.recipe, job.layout
         plain = recipe.plain or not isinstance(recipe.kernel, str)
-        entries = np.flatnonzero(~(layout.having(Role.RANK) & plain)).astype(np.int32)
+        space = Space(np.flatnonzero(~(layout.having(Role.RANK) & plain)).astype(np.int32))
         if not isinstance(recipe.kernel, str):
-            return recipe.kernel, entries, None
-        kind = KERNELS[recipe.kernel]
+            return recipe.kernel, space
+        space = _stepped_ranks(layout, recipe.rank_steps) if recipe.rank_steps else space
+        kind, entries = KERNELS[recipe.kernel], np.asarray(space.entries)
         metric = learn_metric(
-            _Projected(job.train, entries),
+            _Projected(job.train, space),
             job.n_classes,
             ties=(2 * layout.sources + layout.having(Role.RANK))[entries],
-            mix=not plain,
+            mix=not (plain or recipe.rank_steps),
             grouped=job.grouped,
             profile=kind.profile,
             seed=job.seed,
@@ -178,13 +209,15 @@ class GPFamily:
         )
         if plain:
             variance = recipe.variance if recipe.inference == "eigenbasis" else 4.0
-            return kind(variance, metric.lengthscales), entries, None
-        width, scales = bucket(len(entries), 32), 1 / metric.lengthscales
-        if metric.mixing is None:
-            projection, entries = padded(scales, [width]), padded(entries, [width])
-        else:
+            return kind(variance, metric.lengthscales), space
+        width, scales, bounds = bucket(len(entries), 32), 1 / metric.lengthscales, space.bounds
+        if metric.mixing is not None:
             projection = padded(scales[:, None] * metric.mixing, [len(entries), width])
-        return kind(recipe.variance), entries, projection.astype(np.float32)
+            return kind(recipe.variance), Space(entries, None, projection.astype(np.float32))
+        if space.projection is not None:
+            scales, bounds = scales * space.projection, padded(np.asarray(bounds), [2, width])
+        projection = padded(scales, [width]).astype(np.float32)
+        return kind(recipe.variance), Space(padded(entries, [width]), bounds, projection)
 
     def _solve(
         self, kernel: gp.Kernel, points: np.ndarray, source: Source, rows: int, job: Job
@@ -211,7 +244,8 @@ class GPFamily:
             first = self._solve(kernel, points, source, min(n, recipe.pilot_rows), brief)
             pilot = _bucketed(first.mean)
         points = _inducing_points(source, count, job.seed, pilot)
-        fit, mean = self._solve(kernel, points, source, min(n, recipe.most_rows or n), job)
+        rows = (recipe.rows_per_point or n) * count * (_LONE_ROWS_FACTOR if job.alone else 1)
+        fit, mean = self._solve(kernel, points, source, min(n, rows), job)
         return _Inferred(fit.model if recipe.plain else _bucketed(mean), fit.history)
 
     def _general(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
@@ -245,15 +279,15 @@ class GPFamily:
                 f"Inference by {self.recipe.inference!r} cannot keep to a time limit. Use the "
                 "softmax likelihood with the default inference, or bound the work with max_steps."
             )
-        kernel, entries, projection = self._space(job)
-        source = _Projected(job.train, entries, projection)
+        kernel, space = self._space(job)
+        source = _Projected(job.train, space)
         with jax.enable_x64(not fast):
             model, history, note = (self._fast if fast else self._general)(kernel, source, job)
-        member = GPMember(entries, projection, jax.tree.map(np.asarray, model))
+        member = GPMember(space, jax.tree.map(np.asarray, model))
         logits = [np.zeros((0, job.n_classes), np.float32)]
         for batch in job.held_out.in_order(8 * _BLOCK_ROWS):
             if isinstance(model, gp.PosteriorMean):
-                outputs: Any = _latents(model, project(batch.inputs.vectors, entries, projection))
+                outputs: Any = _latents(model, space(batch.inputs.vectors))
             else:
                 with jax.enable_x64(True):
                     outputs = member(batch.inputs)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from polytome import limits
 from polytome.data.fingerprints import pixel_fingerprints
 from polytome.data.images import ImageFormat, Images, as_images
 from polytome.errors import InputError, listed
@@ -104,7 +105,9 @@ class ImageClassifier(BaseClassifier):
         else:
             size, smallest = max(4, min(side, 2 * SMALL_SIDE if features else _CNN_SIDE)), 4
         if self.image_size is not None:
-            size = whole_number("image_size", self.image_size, smallest, 1024 if features else 256)
+            size = whole_number(
+                "image_size", self.image_size, smallest, limits.IMAGE_SIDE if features else 256
+            )
         words = _DESCRIPTIONS | {"backbone": f"the backbone {self.backbone_name}"}
         method = " and ".join(words[name] for name in features)
         method = f"Features are {method}" if features else "A convolutional network reads them"

@@ -75,6 +75,10 @@ def _rebuilt(node: Any, arrays: Mapping[str, np.ndarray], types: Mapping[str, ty
         case {"float": text}:
             return float(text)
         case {"labels": labels, "objects": objects}:
+            # Every label is padded to the longest.
+            size = len(labels) * max((len(str(label)) for label in labels), default=0)
+            if size > limits.MODEL_DESCRIPTION_BYTES and not objects:
+                raise ValueError("its labels are too long")
             return np.array(labels, object if objects else None)
         case {"array": name}:
             return arrays[name]
@@ -153,6 +157,7 @@ def read(path: str | Path, types: Mapping[str, type]) -> Any:
         LookupError,
         TypeError,
         RecursionError,
+        OverflowError,
     ) as error:
         raise InputError(
             f"{path} is not a Polytome model, or is cut short or damaged ({error}). "

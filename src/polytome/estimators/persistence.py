@@ -1,5 +1,6 @@
 """Saving and loading classifiers and hand-built `gp` models."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from polytome import gp
+from polytome import gp, limits
 from polytome.data import images, schema
 from polytome.decisions import calibration, policy
 from polytome.errors import InputError
 from polytome.estimators import fitted, gp_member, model_file, novelty, predictor, tables
 from polytome.estimators.base import BaseClassifier
+from polytome.estimators.description import describe
 from polytome.estimators.gp_classifier import GPClassifier
 from polytome.estimators.images import ImageClassifier
 from polytome.features import columns, layout
@@ -35,6 +37,7 @@ TYPES: tuple[type, ...] = (
     *(fitted.Fitted, fitted.Training, schema.Schema, schema.Column, images.ImageFormat),
     *(policy.Policy, policy.Evidence, policy.Thresholds, calibration.Blend),
     *(predictor.Predictor, predictor.Ensemble, novelty.Novelty, gp_member.GPMember),
+    gp_member.Space,
     *(layout.Layout, columns.ColumnEncoder, layers.Dense, mlp.MLP, mlp.Ramps, mlp.Settings),
     *(
         ImageClassifier,
@@ -82,11 +85,37 @@ def save(model: Any, path: str | Path) -> None:
     model_file.write(model, path)
 
 
+def _check(estimator: BaseClassifier) -> None:
+    """That the sizes are within the limits and the parts fit together, without running any."""
+    whole, remedy = estimator.fitted_, "It was not written by Polytome"
+    limits.refuse_classes(len(whole.classes))
+    if isinstance(whole.schema, schema.Schema):
+        limits.refuse_past(limits.COLUMNS, len(whole.schema.all_names), "Columns", remedy)
+        names = [
+            text for c in whole.schema.columns for text in (c.name, c.convention, *c.vocabulary)
+        ]
+        if not all(isinstance(name, str) for name in (*names, *whole.schema.all_names)):
+            raise TypeError("a name is not text")
+        if not isinstance(whole.schema.named, bool):
+            raise TypeError("a flag is not true or false")
+    else:
+        limits.refuse_past(limits.IMAGE_SIDE, whole.schema.size, "The image size", remedy)
+    json.dumps(describe(estimator))
+    if whole.runner.output_shapes(whole.blank_arrays(1)).probabilities != (1, len(whole.classes)):
+        raise ValueError("its classes do not match its outputs")
+
+
 def load(path: str | Path, classes: Iterable[type] = ()) -> Any:
     """Read what `save` wrote. `classes` names any kernels or likelihoods of your own in it."""
     saved = model_file.read(path, {kind.__name__: kind for kind in (*TYPES, *classes)})
     if isinstance(saved, SavedClassifier):
-        saved.estimator.fitted_ = saved.fitted
+        try:
+            saved.estimator.fitted_ = saved.fitted
+            _check(saved.estimator)
+        # The checksum catches damage, so this file was edited, and anything at all can be in it.
+        except Exception as error:
+            reason = str(error).partition("\n")[0][:200]
+            raise InputError(f"{path} is not a sound model ({reason}). Refit it.") from error
         return saved.estimator
     if not isinstance(saved, _GP_MODELS):
         raise InputError(f"{path} holds no model.")

@@ -90,6 +90,10 @@ class Runner:
         with jax.enable_x64(True):
             self._predictor = jax.device_put(predictor)
 
+    def output_shapes(self, arrays: Sequence[np.ndarray]) -> Outputs:
+        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+            return Outputs(*(each.shape for each in _run.eval_shape(self._predictor, *arrays)))
+
     def __call__(
         self, arrays: Sequence[np.ndarray], thresholds: Thresholds | None = None
     ) -> Outputs:

@@ -20,17 +20,18 @@ from polytome.estimators.assembly import Encoded, Task
 from polytome.estimators.base import BaseClassifier
 from polytome.estimators.context import Cluster, FitContext, Progress
 from polytome.estimators.ensemble import Plan
-from polytome.estimators.gp_family import GPFamily, GPRecipe
+from polytome.estimators.gp_family import FOREST_LIKE, IN_A_BLEND, GPFamily
 from polytome.estimators.members import Family
 from polytome.estimators.network_families import MLPFamily
 from polytome.estimators.settings import one_of, positive_or_none, whole_number
 from polytome.estimators.streaming import Survey, WholeTable, survey
 from polytome.features.columns import fit_column_encoder
+from polytome.features.layout import Role
 from polytome.limits import INDUCING_POINTS
 from polytome.nn.mlp import ACTIVATIONS, MLPRecipe
 
-_GP_ROWS_IN_A_BLEND = 250_000
-"""Past this the networks carry the blend, and more rows would only cost the GP time."""
+_MOST_ROWS_FOR_STEPS = 3000
+"""With more, the networks find sharp cuts for themselves."""
 
 Names = Sequence[str | int] | str | None
 
@@ -201,7 +202,15 @@ class Classifier(TableClassifier):
     def _families(self, task: Task) -> Sequence[Family]:
         network = _mlp_family(self.hidden_layer_sizes, self.activation, self.epochs)
         count = inducing_count(self.n_inducing, len(task.weights))
-        return network, GPFamily(GPRecipe(n_inducing=count, most_rows=_GP_ROWS_IN_A_BLEND))
+        return network, GPFamily(dataclasses.replace(IN_A_BLEND, n_inducing=count))
+
+    def _prepare(self, items: Table, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
+        data, plan = super()._prepare(items, task, context)
+        if len(items) > _MOST_ROWS_FOR_STEPS or not data.layout.having(Role.RANK).any():
+            return data, plan
+        recipe = dataclasses.replace(FOREST_LIKE, n_inducing=self.n_inducing)
+        families = [*plan.families, GPFamily(recipe, "stepped Gaussian process")]
+        return data, dataclasses.replace(plan, families=families)
 
 
 class MLPClassifier(TableClassifier):

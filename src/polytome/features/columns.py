@@ -6,7 +6,7 @@ import equinox as eqx
 import numpy as np
 
 from polytome.data.schema import Rows, Schema
-from polytome.features.layout import Layout, Role
+from polytome.features.layout import RANK_RANGE, Layout, Role
 from polytome.shapes import padded
 from polytome.sources import Inputs
 
@@ -92,7 +92,7 @@ def _rank_curve(values: np.ndarray) -> tuple[np.ndarray, float]:
     ordered = np.sort(values)
     knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _RANK_SEGMENTS + 1).astype(int)])
     middle = (ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")) / 2
-    levels = np.sqrt(12) * (middle / len(ordered) - 0.5)
+    levels = RANK_RANGE * (middle / len(ordered) - 0.5)
     curve = np.zeros((3, _RANK_SEGMENTS))
     curve[:, : len(knots) - 1] = knots[:-1], 1 / np.maximum(np.diff(knots), 1e-12), np.diff(levels)
     return curve, levels[0]

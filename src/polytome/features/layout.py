@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+RANK_RANGE = 12**0.5
+"""Ranks are centred and spread over this, which gives them a variance of 1."""
+
 
 class Role(enum.IntEnum):
     VALUE = 0

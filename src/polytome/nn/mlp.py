@@ -34,17 +34,22 @@ class MLPRecipe:
     """Ramps between a column's quantiles let the network cut it sharply, as a tree would."""
     ramp_height: float = 0.25
     """Low, so that smooth fits come first."""
+    most_levels: int = 17
+    """A column with so few values gets a ramp between each two."""
+    level_height: float = 0.25
+    """Those ramps grow past `level_rows`, as each value then has rows enough to stand alone."""
+    level_rows: int = 16_000
     most_ramps: int = 512
     """Wide tables get fewer bins, as their first layer is most of the cost."""
     embedding_size: int = 8
     dropout: float = 0.1
-    learning_rate: float = 0.015
+    learning_rate: float = 0.02
     scale_rate: float = 8.0
     """Column scales move this much faster than weights, which makes them select columns."""
     weight_decay: float = 1.0
-    steps_per_root_row: float = 15.0
+    steps_per_root_row: float = 9.0
     easing_rows: int = 3000
-    fewest_steps: int = 250
+    fewest_steps: int = 190
     many_rows: int = 300_000
     """From here the layers are twice as wide, the batches larger, and the steps follow `passes`."""
     passes: float = 7.0
@@ -60,7 +65,8 @@ class MLPRecipe:
             hidden_layer_sizes=usual
             if self.hidden_layer_sizes is None
             else self.hidden_layer_sizes,
-            dropout=self.dropout * easing,
+            level_height=self.level_height * float(np.clip(n_rows / self.level_rows, 1, 3)),
+            dropout=self.dropout * easing**2,
             weight_decay=self.weight_decay * easing,
         )
 
@@ -102,14 +108,19 @@ class Settings(Fixed):
 def _ramps(
     sample: np.ndarray, used: np.ndarray, binned: np.ndarray, groups: np.ndarray, recipe: MLPRecipe
 ) -> tuple[Ramps, int]:
-    rows = [(index, groups[index], 1.0, 0.0, -1e4, 1e4) for index in np.flatnonzero(used)]
-    bins = min(recipe.bins, recipe.most_ramps // max(1, binned.sum()))
-    for index in np.flatnonzero(binned) if bins > 1 else ():
-        edges = np.unique(np.quantile(sample[:, index], np.linspace(0, 1, bins + 1)))
+    # A category's indicators share a learned scale, and each ramp has its own.
+    shared = np.unique(groups[used], return_inverse=True)[1]
+    rows = [(i, g, 1.0, 0.0, -1e4, 1e4) for i, g in zip(np.flatnonzero(used), shared, strict=True)]
+    room = recipe.most_ramps // max(1, binned.sum())
+    for index in np.flatnonzero(binned) if room > 1 else ():
+        edges, top = np.unique(sample[:, index]), recipe.level_height
+        if len(edges) > min(recipe.most_levels, room + 1):
+            shares, top = np.linspace(0, 1, min(recipe.bins, room) + 1), recipe.ramp_height
+            edges = np.unique(np.quantile(sample[:, index], shares))
         for start, width in zip(edges, np.maximum(np.diff(edges), 1e-6), strict=False):
-            slope, top = recipe.ramp_height / width, recipe.ramp_height
+            slope = top / width
             mean = np.clip((sample[:, index] - start) * slope, 0, top).mean()
-            rows.append((index, groups[index], slope, -start * slope - mean, -mean, top - mean))
+            rows.append((index, len(rows), slope, -start * slope - mean, -mean, top - mean))
     table = padded(np.array(rows).reshape(-1, 6), [bucket(max(len(rows), sample.shape[1]), 128)])
     return Ramps(*table.T[:2].astype(np.int32), *table.T[2:].astype(np.float32)), len(rows)
 

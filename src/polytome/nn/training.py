@@ -26,8 +26,10 @@ _CALL_CELLS = 2**20
 
 _ADAM = optax.scale_by_adam(b2=0.95)
 _MUON = optax.contrib.scale_by_muon(
-    ns_steps=4,
-    beta=0.9,
+    # Two iterations with this preconditioning train as well as four without.
+    ns_steps=2,
+    preconditioning="aol",
+    beta=0.95,
     weight_dimension_numbers=lambda tree: jax.tree.map(
         lambda weight: optax.contrib.MuonDimensionNumbers(tuple(range(weight.ndim - 1)), -1), tree
     ),

@@ -30,7 +30,7 @@ def members_in_words(fitted: Fitted) -> str:
             f" (weight {weight / weights.sum():.0%})" if len(weights) > 1 and weights.any() else ""
         )
         parts.append(f"{count} {name}{plural}{share}")
-    return " and ".join(parts)
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def promise_in_words(fitted: Fitted) -> str:
