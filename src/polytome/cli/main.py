@@ -1,5 +1,7 @@
 """The commands' arguments. Each imports its work only when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -259,6 +261,10 @@ def serve(
 
 
 def main() -> None:
+    # Scanning the libraries' many objects for garbage, as they load and again at exit, takes a
+    # fifth of a small command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     console.tolerate_any_text()
     warnings.showwarning = lambda message, *_, **__: console.note(str(message))
     # An ordinary exit, which removes half-written files.

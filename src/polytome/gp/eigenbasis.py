@@ -2,8 +2,8 @@
 
 The whitened features are computed once, and rotated into the eigenbasis of their Gram matrix.
 There a diagonal q is a good posterior, and its precisions are a good preconditioner, so a
-natural-gradient step costs four (rows x M x classes) products. Each step's length and momentum
-come from a Newton step in the plane of the new direction and the last one.
+natural-gradient step costs two to four (rows x M x classes) products. Each step's length and
+momentum come from a Newton step in the plane of the new direction and the last one.
 
 Rows come in chunks of bounded size, and each chunk's posterior is the next one's prior.
 """
@@ -32,6 +32,7 @@ CHUNK_CELLS = 2**25
 """The most features (rows x M) that are held at once."""
 _BLOCK_ROWS = 512
 _NOISE_OFFSETS = 65_521
+_EARLY_STEPS = 4
 _LARGEST_MOVE = 8.0
 """In any latent value, in one step: beyond it the softmax is nothing like quadratic."""
 
@@ -96,9 +97,12 @@ def _solve(
     shape = (len(offsets), len(features))
     one_hot = jnp.arange(shape[0])[:, None] == chunk.labels[None, :]
 
+    def spreads(curvature: Array) -> tuple[Array, Array]:
+        precision = prior.precision + curvature @ squares
+        return precision, jnp.sqrt((1 / precision) @ squares.T + chunk.residuals[None, :])
+
     def step(index: Array, carry: Any) -> Any:
-        q, latents, curvature, last_move, last_change, history = carry
-        deviation = jnp.sqrt((1 / q.precision) @ squares.T + chunk.residuals[None, :])
+        q, deviation, latents, curvature, last_move, last_change, history = carry
         # Fresh draws are a slice of one stored pool, since generating them cost more than a step.
         start = index * 7919 % _NOISE_OFFSETS
         spread = deviation * jax.lax.dynamic_slice(noise, [start], [latents.size]).reshape(shape)
@@ -110,7 +114,11 @@ def _solve(
         kl = 0.5 * (ratio - 1 - jnp.log(ratio) + pull * (q.mean - prior.mean)).sum()
 
         curvature = 0.6 * curvature + 0.4 * weights * (pair * (1 - pair)).mean(axis=0)
-        precision = prior.precision + curvature @ squares
+        # The variances cost half of a step, and soon change only slowly.
+        due = (index < _EARLY_STEPS) | (index % 3 == 2)
+        precision, deviation = jax.lax.cond(
+            due, spreads, lambda _: (q.precision, deviation), curvature
+        )
         gradient = (weights * (one_hot - expected)) @ features - pull
         direction = gradient / precision
         moves, changes = (direction, last_move), (direction @ features.T, last_change)
@@ -129,13 +137,30 @@ def _solve(
         trust = _LARGEST_MOVE / jnp.maximum(jnp.abs(change).max(), _LARGEST_MOVE)
         move, change = trust * (a * moves[0] + b * moves[1]), trust * change
         q = _Gaussian(q.mean + move, precision)
-        return q, latents + change, curvature, move, change, history.at[index].set(fit - kl)
+        return (
+            q,
+            deviation,
+            latents + change,
+            curvature,
+            move,
+            change,
+            history.at[index].set(fit - kl),
+        )
 
     latents = prior.mean @ features.T + offsets[:, None]
     chances = jax.nn.softmax(latents, axis=0)
     curvature = weights * chances * (1 - chances)
-    q = _Gaussian(prior.mean, prior.precision + curvature @ squares)
-    first = (q, latents, curvature, jnp.zeros_like(q.mean), jnp.zeros_like(latents), history)
+    precision, deviation = spreads(curvature)
+    q = _Gaussian(prior.mean, precision)
+    first = (
+        q,
+        deviation,
+        latents,
+        curvature,
+        jnp.zeros_like(q.mean),
+        jnp.zeros_like(latents),
+        history,
+    )
     q, *_, history = jax.lax.fori_loop(0, steps, step, first)
     return q, history
 

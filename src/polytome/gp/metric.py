@@ -153,7 +153,9 @@ def learn_metric(
     vectors = some.inputs.vectors.astype(np.float64)
     centre, spread = vectors.mean(axis=0), vectors.var(axis=0)
     n_columns, small = len(spread), len(source) < recipe.small_data_rows
-    shape = (recipe.small_subset_rows if small else recipe.subset_rows, bucket(n_columns, 64))
+    # Few widths, as columns cost little beside the inverse, and each width compiles again.
+    width = bucket(n_columns, 96 if n_columns <= 96 else 256)
+    shape = (recipe.small_subset_rows if small else recipe.subset_rows, width)
     ties = np.unique(np.arange(n_columns) if ties is None else ties, return_inverse=True)[1]
     mix = mix and n_columns <= recipe.most_mixed_columns
 

@@ -169,13 +169,16 @@ class MLP(Network):
         return Inputs(padded(inputs.vectors, shape), inputs.raw)
 
     def __call__(self, inputs: Inputs, noise: Noise | None = None) -> Array:
-        x = self.ramps(inputs.vectors) * jnp.take(self.scales, self.ramps.group, mode="clip")[None]
+        x = self.ramps(inputs.vectors)
+        scales = jnp.take(self.scales, self.ramps.group, mode="clip")
         if self.embeddings is not None:
             codes = inputs.raw + self.settings.code_offsets[None]
             embedded = jnp.take(self.embeddings, codes, axis=0, mode="clip")
             x = jnp.concatenate([x, embedded.reshape(x.shape[0], -1)], axis=1)
-        for depth, layer in enumerate(self.layers[:-1]):
-            x = ACTIVATIONS[self.activation](layer(x))
-            if noise is not None:
-                x = noise.dropout(depth, x, self.settings.dropout)
-        return self.layers[-1](x)
+            scales = jnp.pad(scales, (0, x.shape[1] - len(scales)), constant_values=1)
+        # Scaling the weights and not the rows saves a product in the gradient.
+        x = Dense(scales[:, None] * self.layers[0].weight, self.layers[0].bias)(x)
+        for depth, layer in enumerate(self.layers[1:]):
+            x = ACTIVATIONS[self.activation](x)
+            x = layer(x if noise is None else noise.dropout(depth, x, self.settings.dropout))
+        return x
