@@ -1,4 +1,4 @@
-"""Ten thousand damaged files, each of which must be read or refused with a clear error."""
+"""Over ten thousand damaged files, each of which must be read or refused with a clear error."""
 
 import gzip
 import io
@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
-from helpers import fruit_frame
+from helpers import draw_photos, fruit_frame
+from PIL import ExifTags, Image
 
 import polytome
 from polytome.data.column_types import infer_schema, is_row_id
 from polytome.data.files import read_table
+from polytome.data.images import ImageFormat, read_image
 from polytome.estimators import model_file
 from polytome.features.columns import fit_column_encoder
 
@@ -63,6 +65,20 @@ def test_a_damaged_table_is_read_or_refused(tmp_path, suffix, count):
             assert np.isfinite(fit_column_encoder(schema, rows)[0].encode(rows).vectors).all()
     assert refusals
     assert [message for message in refusals if path.name not in message] == []
+
+
+@pytest.mark.filterwarnings("ignore:::PIL")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "gif", "bmp"])
+def test_a_damaged_image_is_read_or_refused(tmp_path, suffix):
+    path, image = tmp_path / f"image.{suffix}", Image.fromarray(draw_photos(1, 0, side=8)[0][0])
+    (exif := image.getexif())[ExifTags.Base.Orientation] = 6
+    image.save(path, exif=exif)
+    for content in damaged(path.read_bytes(), 300):
+        path.write_bytes(content)
+        try:
+            assert read_image(path, ImageFormat(8, "crop")).shape == (8, 8, 3)
+        except polytome.InputError as error:
+            assert path.name in str(error)
 
 
 @pytest.fixture(scope="module")

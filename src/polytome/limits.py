@@ -8,10 +8,13 @@ INDUCING_POINTS = 8_192
 CELL_CHARACTERS = 131_072
 LINE_CHARACTERS = 16 * 2**20
 WORKBOOK_BYTES = 2**30
+SHEET_ROWS = 2**20
 IMAGE_PIXELS = 80_000_000
 IMAGE_SIDE = 1024
 """That a model resizes to."""
 MODEL_DESCRIPTION_BYTES = 64 * 2**20
+ONNX_BYTES = 2**31 - 2**24
+"""What one Protocol Buffers message can hold, less room for the graph."""
 BYTES_AT_ONCE = 2**31
 """Of a streamed table, for the inference methods that need all of its rows together."""
 

@@ -94,6 +94,52 @@ def test_a_workbook_needs_a_sheet_named_only_when_several_hold_data(tmp_path):
     assert_reads_as_clean(read_table(path, ReadOptions(sheet="Sheet")))
 
 
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(
+            ("cp1252", w)
+            for w in (
+                "café",
+                "°C µm",
+                "£5 €6",
+                "città perché",
+                "Tromsø blåbær",
+                "Müller Peña",
+                "m²",
+            )
+        ),
+        *(("cp1250", w) for w in ("Łódź Kraków żółty", "jabłko", "Plzeň řepa", "Győr szőlő")),
+        *(("cp1251", "лимон да нет"), ("cp1253", "λεμόνι μήλο"), ("cp1254", "kayısı")),
+        *(("cp932", "レモン 重さ"), ("gb18030", "柠檬 橘子 重量"), ("cp949", "레몬 무게")),
+        *(("cp950", "檸檬 橘子 重量"), ("mac_roman", "größe Äpfel süß"), ("utf-8", "°C ± Šárka")),
+    ],
+)
+def test_legacy_encodings_are_detected(encoding, words, tmp_path):
+    text = "size,name\n" + "".join(f"1.5,{word}\n" for word in words.split())
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert read_table(tmp_path / "t.csv").columns["name"].to_list() == words.split()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1250", "Gdańsk"), ("cp1254", "İstanbul şeftali çilek ağaç")]
+)
+def test_an_encoding_that_could_be_either_is_refused(encoding, word, tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(f"size,name\n1,{word}\n".encode(encoding))
+    with pytest.raises(InputError, match="Say which with --encoding"):
+        read_table(path)
+    assert read_table(path, ReadOptions(encoding=encoding)).columns["name"][0] == word
+
+
+def test_a_workbook_with_a_cell_far_below_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "SHEET_ROWS", 100)
+    book = openpyxl.Workbook()
+    book.active["A900000"] = 1
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="101 is past the limit"):
+        read_table(tmp_path / "t.xlsx")
+
+
 def test_an_accent_deep_in_the_file_still_sets_the_encoding(tmp_path):
     (tmp_path / "t.csv").write_bytes(
         ("a,b\n" + "1,x\n" * 100_000 + "2,Müller Côte\n").encode("cp1252")

@@ -75,7 +75,7 @@ def test_features_are_computed_once_and_names_stay_out_of_the_file(monkeypatch, 
 def test_look_alikes_share_a_scene_and_a_lone_scene_is_flagged(random):
     truth = np.concatenate([np.arange(80) // 10, np.full(20, 8)])
     features = random.normal(size=(9, 50))[truth] + 0.1 * random.normal(size=(100, 50))
-    scenes = find_scenes(features, (truth == 8).astype(int))
+    scenes = find_scenes(features.__getitem__, (truth == 8).astype(int))
     assert (
         len(set(zip(truth[:80], scenes.scene[:80], strict=True)))
         == len(set(scenes.scene[:80]))

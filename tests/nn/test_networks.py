@@ -57,7 +57,7 @@ def test_the_colour_histogram_peaks_at_the_hue(sixths):
 def test_backbones_agree_with_their_makers(name, hub):
     """The reference is from Transformers and timm, by benchmarks/workers/torch_images.py."""
     expected = json.loads((Path(__file__).parent / "backbones.json").read_text())[name]
-    assert_allclose(load_backbone(name, 224)(card()[None])[0], expected, atol=1e-3)
+    assert_allclose(load_backbone(name, 224)(card()[None])[0][0], expected, atol=1e-3)
 
 
 def test_missing_weights_name_what_needs_none(tmp_path):

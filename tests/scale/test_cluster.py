@@ -23,6 +23,8 @@ pytestmark = pytest.mark.xdist_group("cluster")
 
 @pytest.fixture(scope="module")
 def cluster():
+    import ray  # noqa: F401  # As a user's program may have, before it connects.
+
     with connect("local") as machines:
         yield machines
 
@@ -88,9 +90,9 @@ def test_a_mistake_found_by_a_worker_is_an_ordinary_error(cluster, cli, fruit_fi
         model.fit(np.eye(20), np.arange(20) % 2, time_limit=100, cluster=cluster)
 
 
-def test_an_address_where_nothing_answers_is_refused_at_once(cli, fruit_file):
+def test_an_address_where_nothing_answers_is_refused_at_once(cli):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for address in (f"127.0.0.1:{closed.getsockname()[1]}", "no-port"):
-            result = cli("predict", fruit_file, "x.csv", "--cluster", address, status=2)
+            result = cli("fit", "x.csv", "-o", "m", "--cluster", address, status=2)
             assert "No Ray cluster answers" in result.err

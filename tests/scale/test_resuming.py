@@ -95,7 +95,7 @@ def test_a_time_limit_returns_the_members_that_finished(monkeypatch, fruit):
     calls = counted(monkeypatch, training, "_run")
     model = polytome.Classifier(epochs=10**6, random_state=0).fit(*fruit, time_limit=100)
     assert 10 < len(calls) < 150
-    assert [len(ensemble.members()) for ensemble in model.fitted_.predictor.ensembles] == [1, 1]
+    assert {len(ensemble.members()) for ensemble in model.fitted_.predictor.ensembles} == {1}
     assert len(model.out_of_fold_.rows) == 60
     assert any("time limit left" in note for note in model.fitted_.training.notes)
     assert model.score(*fruit) > 0.97

@@ -265,6 +265,8 @@ def main() -> None:
     # fifth of a small command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # JAX would claim most of a GPU at once, and leave none for a local cluster's workers.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     console.tolerate_any_text()
     warnings.showwarning = lambda message, *_, **__: console.note(str(message))
     # An ordinary exit, which removes half-written files.

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -43,4 +44,6 @@ def run(path: Path, host: str, port: int, doubtful: Path | None, megabytes: floa
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH
     )
+    # Uvicorn raises the signal again once it has finished, and supervisors expect its default.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     uvicorn.Server(config).run([listener])

@@ -56,6 +56,10 @@ def connect(address: str = "local") -> Iterator["RayCluster"]:
         from polytome.cluster.work import RayCluster
 
         if not ray.is_initialized():
+            if address == "local":
+                # Ray read that setting when it was imported, which may have been earlier.
+                loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+                stack.enter_context(loopback)
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **settings)
             except (ConnectionError, ray.exceptions.AuthenticationError) as error:

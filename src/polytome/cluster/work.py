@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from ray import cloudpickle
 from polytome.errors import InputError
 from polytome.runtime import stop_if_abandoned, two_at_a_time, workers
 
+_RETRIES = 3
 _WINDOW_BYTES = 2**26
 _MOST_ITEMS_PER_WORKER = 16
 
@@ -66,9 +68,12 @@ class RayCluster:
     """The caller reads the data and Ray carries it, so the machines need share no disk."""
 
     def __init__(self) -> None:
-        resources = ray.cluster_resources()
-        self._needs: Any = {"num_gpus": 1} if resources.get("GPU") else {"num_cpus": 1}
-        self._workers = max(2, int(resources.get("GPU") or resources.get("CPU", 0)))
+        # A GPU is of use only where JAX's plugin for it is installed.
+        resources, plugin = ray.cluster_resources(), importlib.util.find_spec("jax_plugins")
+        gpus = resources.get("GPU", 0) if plugin else 0
+        # Ray Data would otherwise retry for ever an item that kills every worker.
+        self._needs: Any = {"num_gpus" if gpus else "num_cpus": 1, "max_retries": _RETRIES}
+        self._workers = max(2, int(gpus or resources.get("CPU", 0)))
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Run one task, and wait for its result."""

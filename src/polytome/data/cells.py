@@ -62,6 +62,11 @@ def _parsed(values: pl.Series, blank: pl.Series, convention: str = "") -> Parsed
     return Parsed(numbers, np.isnan(numbers) & ~blank.to_numpy(), convention)
 
 
+def _disagreements(one: Parsed, other: Parsed) -> np.ndarray:
+    """Among the cells that both can read."""
+    return np.flatnonzero((one.values < other.values) | (one.values > other.values))
+
+
 def _in_style(text: pl.Series, style: str) -> pl.Series:
     decimal, thousands = map(re.escape, _MARKS[style])
     group = f"[{thousands} '\N{RIGHT SINGLE QUOTATION MARK}]"
@@ -88,7 +93,7 @@ def _choose_style(table: Table, name: str, readings: dict[str, Parsed]) -> Parse
     point, comma = readings["point"], readings["comma"]
     if point.stray.sum() != comma.stray.sum():
         return min(point, comma, key=lambda reading: reading.stray.sum())
-    differ = np.flatnonzero(np.abs(point.values - comma.values) > 0)
+    differ = _disagreements(point, comma)
     if not differ.size:
         return point
     if len(shown := _style_shown(table)) == 1:
@@ -174,7 +179,7 @@ def parse_dates(table: Table, name: str, known_order: str = "") -> Parsed:
     readings = [_parsed(_dates_in_order(text, order), blank, order) for order in orders]
     readings.sort(key=lambda reading: (reading.stray.sum(), reading.convention != known_order))
     best, other = readings[0], readings[-1]
-    differ = np.flatnonzero(np.abs(best.values - other.values) > 0)
+    differ = _disagreements(best, other)
     if differ.size and best.stray.sum() == other.stray.sum() and best.convention != known_order:
         raise InputError(
             f"{table.place(name, differ[0])}: {text[int(differ[0])]!r} could start with the day "

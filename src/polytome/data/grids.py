@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import chardet
 import clevercsv
@@ -17,12 +17,15 @@ from polytome import limits
 from polytome.data.options import ReadOptions
 from polytome.errors import InputError, listed
 
-# Those that spreadsheets write. Given every encoding, a detector picks rare ones for short files,
-# and it cannot tell Central European from Western accents, so cp1250 has to be named.
+# Those that spreadsheets write. Given every encoding, a detector picks rare ones for short files.
 _ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"),
-    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "mac-roman"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    *("gb18030", "big5hkscs"),
 )
+_SIGNS = re.compile(rb"(?<![\x80-\xff])[\x80\x92-\x94\x96\x97\xa0\xb0\xb1\xb5](?![\x80-\xff])")
+"""Degrees, euros, dashes and quotes, which Windows' code pages share and so say nothing about."""
+_WESTERN, _WEAK_EVIDENCE = "Windows-1252", 0.02
 _BLOCK_BYTES = 2**17
 _DIALECT_SAMPLE = 2**14
 
@@ -43,13 +46,24 @@ def _encoding(path: Path) -> str:
     with _open(path) as file:
         blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"
     if b"\0" not in sample:
         # A table is mostly digits, which would drown the few words that carry the evidence.
-        sample = b" ".join(
-            dict.fromkeys(w for w in re.split(rb"[\s,;]", sample) if not w.isascii())
-        )
-    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-    return found or "utf-8"
+        words = re.split(rb"[\s,;]", _SIGNS.sub(b"", sample))
+        sample = b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
+    best = max(scores.values())
+    likely = [name for name, score in scores.items() if score >= 0.85 * best]
+    # Western text is the commonest, and names in it often resemble another language's words.
+    if not sample or 3 * scores.get(_WESTERN, -1) >= best:
+        if not sample or best < _WEAK_EVIDENCE:
+            return _WESTERN
+        likely = list(dict.fromkeys([_WESTERN, *likely]))
+    if len({sample.decode(name, "replace") for name in likely}) > 1:
+        raise InputError(f"{path} could be in {listed(likely)}. Say which with --encoding.")
+    return likely[0]
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
@@ -90,6 +104,13 @@ def text_grid(path: Path, options: ReadOptions) -> Grid:
     return Grid(_text_rows(path, encoding, separator), separator, encoding)
 
 
+def _sheet_rows(sheet: Any, path: Path) -> Iterator[list[str]]:
+    for number, row in enumerate(sheet.values, 1):
+        # A small file can place a cell billions of rows down.
+        limits.refuse_past(limits.SHEET_ROWS, number, f"Rows in {path}", "Save it as CSV.")
+        yield ["" if cell is None else str(cell) for cell in row]
+
+
 def workbook_grid(path: Path, options: ReadOptions) -> Grid:
     import openpyxl
 
@@ -106,9 +127,8 @@ def workbook_grid(path: Path, options: ReadOptions) -> Grid:
         chosen = [
             title
             for title, sheet in sheets.items()
-            if sheet.sheet_state == "visible" and any(map(any, sheet.values))
+            if sheet.sheet_state == "visible" and any(map(any, _sheet_rows(sheet, path)))
         ]
     if len(chosen) != 1:
         raise InputError(f"{path} has the sheets {listed(sheets, 20)}. Name one with --sheet.")
-    rows = sheets[chosen[0]].values
-    return Grid(["" if cell is None else str(cell) for cell in row] for row in rows)
+    return Grid(_sheet_rows(sheets[chosen[0]], path))

@@ -111,7 +111,9 @@ class Decoded:
 
 
 def readable_mask(n_images: int, problems: Collection[int]) -> np.ndarray:
-    return ~np.isin(np.arange(n_images), list(problems))
+    readable = np.ones(n_images, bool)
+    readable[list(problems)] = False
+    return readable
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 
 import polytome
+from polytome import pacing
 from polytome.estimators.settings import positive_or_none
 
 Progress = Callable[[str, int, int], None]
@@ -56,6 +57,11 @@ class FitContext:
         if folder is not None:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return cls(progress or no_progress, limit, folder, cluster)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether work is by now worth a checkpoint."""
+        return time.time() - self.started >= pacing.SECONDS_BETWEEN_SAVES
 
     def training_deadline(self) -> float:
         if self.time_limit is None:

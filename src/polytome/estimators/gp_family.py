@@ -183,12 +183,6 @@ class GPFamily:
     name: str = "Gaussian process"
     copies: int = 1
 
-    @property
-    def own_types(self) -> tuple[type, ...]:
-        parts = (self.recipe.kernel, self.recipe.likelihood)
-        nodes = [*parts, *getattr(self.recipe.kernel, "kernels", ())]
-        return tuple(type(node) for node in nodes if isinstance(node, gp.Kernel | gp.Likelihood))
-
     def _space(self, job: Job) -> tuple[gp.Kernel, Space]:
         recipe, layout = self.recipe, job.layout
         plain = recipe.plain or not isinstance(recipe.kernel, str)

@@ -1,14 +1,13 @@
 """One pass over the training images: each is decoded once, and its features computed once."""
 
 import functools
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from polytome import nn, pacing
+from polytome import nn
 from polytome.data.fingerprints import pixel_fingerprints
 from polytome.data.images import Decoded, ImageFormat, Images, readable_mask
 from polytome.errors import InputError
@@ -121,7 +120,7 @@ def _extracted(
         fresh = context.cluster.map(work, map(Images.in_memory, missing))
     for index, (rows, file, saved) in enumerate(zip(parts, files, known, strict=True)):
         part = model_file.read(file, {"_Extracted": _Extracted}) if file and saved else next(fresh)
-        if file and not saved and time.time() - context.started >= pacing.SECONDS_BETWEEN_SAVES:
+        if file and not saved and context.is_long:
             model_file.write(part, file)
         yield rows, part
         context.progress("Reading images", index * size + len(rows), len(images))

@@ -17,13 +17,14 @@ from polytome.estimators.context import FitContext, Progress
 from polytome.estimators.ensemble import Plan
 from polytome.estimators.gp_family import GPFamily, GPRecipe
 from polytome.estimators.image_encoding import encode_images, train_autoencoder
-from polytome.estimators.network_families import ConvFamily
+from polytome.estimators.network_families import ConvFamily, MLPFamily
 from polytome.estimators.scenes import find_scenes
 from polytome.estimators.settings import one_of, positive_or_none, whole_number
-from polytome.estimators.tables import Classifier, MLPClassifier, TableClassifier
+from polytome.estimators.tables import MLPClassifier, TableClassifier
 from polytome.features.images import FEATURES, SMALL_SIDE, Colour, Extractor, Pixels
 from polytome.features.weights import DEFAULT_BACKBONE, load_backbone
 from polytome.nn.convnet import ConvRecipe
+from polytome.nn.mlp import MLPRecipe
 
 _BACKBONE_SIDE = 224
 _TINY_SIDE = 40
@@ -33,6 +34,8 @@ _CNN_IMAGES_IF_TINY, _CNN_IMAGES = 2_000, 20_000
 _ONE_HOLDOUT_IMAGES = 20_000
 _MANY_INDUCING_POINTS = 4096
 _BATCH_BYTES = 2**23
+_ON_A_BACKBONE = MLPRecipe((), learning_rate=0.015, fewest_steps=250)
+"""A backbone's classes are nearly linearly separable, and hidden layers only overfit."""
 _DESCRIPTIONS = {
     "colour": "a colour histogram",
     "pixels": "raw pixels",
@@ -132,11 +135,12 @@ class ImageClassifier(BaseClassifier):
                 [GPFamily(GPRecipe(n_inducing=_MANY_INDUCING_POINTS if many else None), copies=2)],
                 5,
             )
-        elif head == "auto" and "backbone" in features:
-            # A backbone's classes are nearly linearly separable, and hidden layers only overfit.
-            plan = Classifier(hidden_layer_sizes=(), epochs=self.epochs).plan(task)
+        elif head == "mlp":
+            plan = MLPClassifier(epochs=self.epochs).plan(task)
         else:
-            plan = (MLPClassifier if head == "mlp" else Classifier)(epochs=self.epochs).plan(task)
+            recipe = _ON_A_BACKBONE if "backbone" in features else MLPRecipe()
+            recipe = dataclasses.replace(recipe, epochs=positive_or_none("epochs", self.epochs))
+            plan = Plan([MLPFamily(recipe), GPFamily()], 5)
         if self.folds is not None:
             return dataclasses.replace(plan, folds=whole_number("folds", self.folds, 1, 50))
         return dataclasses.replace(plan, large=True) if many else plan
@@ -168,7 +172,7 @@ class ImageClassifier(BaseClassifier):
         labels = task.labels.codes if data.readable is None else task.labels.codes[data.readable]
         vectors = data.inputs.vectors
         if "backbone" in features:
-            group = features.index("backbone")
+            group = data.layout.source_names.index("backbone")
             scenes = find_scenes(lambda rows: data.encoder.unscaled(vectors[rows], group), labels)
         elif side > _TINY_SIDE:
             scenes = find_scenes(vectors.__getitem__, labels)

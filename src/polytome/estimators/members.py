@@ -45,8 +45,4 @@ class Family(Protocol):
     def copies(self) -> int:
         """How many members, with different seeds, share large data's one holdout."""
 
-    @property
-    def own_types(self) -> tuple[type, ...]:
-        """A user's classes in its members, which a checkpoint must be able to rebuild."""
-
     def fit(self, job: Job) -> Trained: ...

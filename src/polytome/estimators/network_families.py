@@ -62,7 +62,6 @@ class MLPFamily:
     recipe: MLPRecipe = dataclasses.field(default_factory=MLPRecipe)
     name: str = "network"
     copies: int = 2
-    own_types: tuple[type, ...] = ()
 
     def fit(self, job: Job) -> Trained:
         layout, recipe = job.layout, self.recipe.for_rows(len(job.train))
@@ -84,7 +83,6 @@ class ConvFamily:
     recipe: ConvRecipe = dataclasses.field(default_factory=ConvRecipe)
     name: str = "convolutional network"
     copies: int = 2
-    own_types: tuple[type, ...] = ()
 
     def fit(self, job: Job) -> Trained:
         images = sample(job.train, 4096, job.seed).inputs.raw

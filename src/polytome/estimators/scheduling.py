@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,17 +29,26 @@ def _attempt(family: Family, job: Job) -> Trained | None:
         return None
 
 
+def _classes_in(node: Any) -> Iterator[type]:
+    """Such as a user's own kernel, which a checkpoint must be able to rebuild."""
+    if dataclasses.is_dataclass(node):
+        yield type(node)
+        node = tuple(vars(node).values())
+    for child in node if isinstance(node, tuple) else ():
+        yield from _classes_in(child)
+
+
 def _member(family: Family, job: Job, context: FitContext, saved: Path | None) -> Trained | None:
     from polytome.estimators.persistence import TYPES
 
-    types = {kind.__name__: kind for kind in (*TYPES, Trained, *family.own_types)}
+    types = {kind.__name__: kind for kind in (*TYPES, Trained, *_classes_in(family))}
     if saved is not None and saved.is_file():
         return model_file.read(saved, types)
     if context.cluster is None:
         result = _attempt(family, job)
     else:
         result = context.cluster.call(_attempt, family, job)
-    if result and saved and time.time() - context.started >= pacing.SECONDS_BETWEEN_SAVES:
+    if result and saved and context.is_long:
         model_file.write(result, saved)
     return result
 

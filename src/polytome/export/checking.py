@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 import onnxruntime
 from sklearn.utils.validation import check_is_fitted
 
-from polytome import atomic, gp
+from polytome import atomic, gp, limits
 from polytome.data.schema import Schema
 from polytome.decisions.policy import DECISIONS
 from polytome.errors import InputError
@@ -58,6 +59,8 @@ def export_onnx(model: BaseClassifier, path: str | Path) -> Check:
             "This GP predicts through a Cholesky factor, which ONNX lacks. To export a GP, keep "
             "calibration, a named kernel, and the default likelihood and inference."
         )
+    size = sum(array.nbytes for array in jax.tree.leaves(model.fitted_.predictor))
+    limits.refuse_past(limits.ONNX_BYTES, size, "Bytes of weights", "Use `polytome serve`.")
     content = build_graph(model).SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     arrays, feed = _probes(model.fitted_)

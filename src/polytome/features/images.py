@@ -67,15 +67,19 @@ class Scaling(eqx.Module):
         return centred @ self.projection if self.projection.ndim else centred * self.projection
 
 
-def _fit_scaling(features: np.ndarray, extractor: Extractor) -> Scaling:
+def _fit_scaling(features: np.ndarray, name: str) -> Scaling:
     mean, projection = features.mean(axis=0), np.ones((), np.float32)
-    if isinstance(extractor, Pixels):
+    if name == "pixels":
         count = min(_PIXEL_COMPONENTS, *features.shape)
         projection = randomized_svd(features - mean, count, n_iter=2, random_state=0)[2].T
     spread = Scaling(mean, projection)(features).var(axis=0).sum()
     # Relative to the features' size, or rounding error in a constant group would be blown up.
     spread = max(spread, 1e-4 * (mean**2).sum(), 1e-12)
     return Scaling(mean, np.asarray(projection * np.sqrt(_GROUP_VARIANCE / spread), np.float32))
+
+
+def _groups(extractors: Sequence[Extractor], pixels: Array) -> list[Array]:
+    return jax.tree.leaves([each(pixels) for each in extractors])
 
 
 class ImageEncoder(eqx.Module):
@@ -87,12 +91,10 @@ class ImageEncoder(eqx.Module):
     """For a convolutional network, which reads them itself."""
 
     def __call__(self, pixels: Array) -> Inputs:
-        groups = (
-            scale(extract(pixels))
-            for extract, scale in zip(self.extractors, self.scalings, strict=True)
-        )
+        features = _groups(self.extractors, pixels)
+        groups = [scale(each) for scale, each in zip(self.scalings, features, strict=True)]
         raw = pixels if self.keeps_pixels else jnp.zeros((pixels.shape[0], 0), jnp.int32)
-        return Inputs(jnp.concatenate(list(groups), axis=1), raw)
+        return Inputs(jnp.concatenate(groups, axis=1), raw)
 
     @property
     def batches(self) -> tuple[int, ...]:
@@ -117,14 +119,19 @@ def batch_sizes(extractors: Sequence[Extractor]) -> tuple[int, ...]:
 @jax.jit
 def extract(extractors: tuple[Extractor, ...], pixels: Array) -> list[Array]:
     with jax.default_matmul_precision("highest"):
-        return [each(pixels) for each in extractors]
+        return _groups(extractors, pixels)
 
 
 def fit_image_encoder(
     extractors: Mapping[str, Extractor], sample: Sequence[np.ndarray], keeps_pixels: bool
 ) -> tuple[ImageEncoder, Layout]:
-    """`sample` holds each extractor's features for some images."""
-    scalings = tuple(map(_fit_scaling, sample, extractors.values()))
+    """`sample` holds each group's features for some images."""
+    names = tuple(
+        name
+        for key, each in extractors.items()
+        for name in (each.network.OUTPUTS if isinstance(each, Backbone) else [key])
+    )
+    scalings = tuple(map(_fit_scaling, sample, names))
     sizes = [scale(features[:1]).shape[1] for scale, features in zip(scalings, sample, strict=True)]
     sources = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     # By each group's own size and not its spread, so that a set of one colour notices another.
@@ -132,6 +139,8 @@ def fit_image_encoder(
         np.sqrt(features.var(axis=0).sum() / max((features**2).sum(axis=1).mean(), 1e-12)) + 0.01
         for features in sample
     ]
+    # A backbone's further outputs help to classify, but its first is the measure of novelty.
+    weights = [weight * (name in extractors) for weight, name in zip(weights, names, strict=True)]
     roles = np.full(len(sources), Role.PLAIN, np.int8)
-    layout = Layout(roles, sources, tuple(extractors), np.array(weights, np.float32)[sources])
+    layout = Layout(roles, sources, names, np.array(weights, np.float32)[sources])
     return ImageEncoder(tuple(extractors.values()), scalings, keeps_pixels), layout

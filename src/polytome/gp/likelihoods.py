@@ -90,7 +90,7 @@ class Likelihood(eqx.Module):
             points = normal_points(self.n_points, self.n_latents)
             weights = np.full(len(points), 1 / len(points))
         latents = mean[None] + _deviation(variance)[None] * points[:, None, :]
-        return latents, jnp.asarray(weights)
+        return latents, jnp.asarray(weights, latents.dtype)
 
 
 class Softmax(Likelihood):

@@ -42,7 +42,9 @@ class Softplus(Transform):
     """Positive values."""
 
     def forward(self, unconstrained: ArrayLike) -> Array:
-        return jnp.logaddexp(unconstrained, 0)  # ONNX Runtime has no Softplus in float64.
+        return jnp.logaddexp(
+            jnp.asarray(unconstrained), 0
+        )  # ONNX Runtime has no Softplus in float64.
 
     def inverse(self, value: np.ndarray | Array) -> np.ndarray | Array:
         xp = value.__array_namespace__()

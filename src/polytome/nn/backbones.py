@@ -11,7 +11,8 @@ from polytome.errors import InputError
 from polytome.nn.resnet import ResNet
 from polytome.nn.vit import VisionTransformer
 
-# A new backbone is a class with `MARK`, a weight that only it has, `from_weights` and `__call__`.
+# A new backbone is a class with `from_weights`, `__call__`, `OUTPUTS` to name what that gives, and
+# `MARK`, a weight that only it has.
 ARCHITECTURES = (VisionTransformer, ResNet)
 _IMAGENET_MEAN = np.array([[[[0.485, 0.456, 0.406]]]], np.float32)
 _IMAGENET_DEVIATION = np.array([[[[0.229, 0.224, 0.225]]]], np.float32)
@@ -20,8 +21,8 @@ _IMAGENET_DEVIATION = np.array([[[[0.229, 0.224, 0.225]]]], np.float32)
 class Backbone(eqx.Module):
     network: VisionTransformer | ResNet
 
-    def __call__(self, pixels: Array) -> Array:
-        """From (n, size, size, 3) uint8 RGB."""
+    def __call__(self, pixels: Array) -> tuple[Array, ...]:
+        """Groups of features, from (n, size, size, 3) uint8 RGB."""
         return self.network(
             (pixels.astype(jnp.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
         )

@@ -40,6 +40,7 @@ class ResNet(eqx.Module):
     blocks: tuple[ResidualBlock, ...]
 
     MARK = "layer1.0.conv1.weight"
+    OUTPUTS = ("backbone",)
 
     @classmethod
     def from_weights(cls, weights: Mapping[str, np.ndarray], _image_size: int) -> Self:
@@ -64,8 +65,8 @@ class ResNet(eqx.Module):
         blocks = (block(*at) for at in places if "layer{}.{}.conv1.weight".format(*at) in weights)
         return cls(folded("conv1", "bn1", 2), tuple(blocks))
 
-    def __call__(self, images: Array) -> Array:
+    def __call__(self, images: Array) -> tuple[Array, ...]:
         x = _max_pool(jax.nn.relu(self.stem(images)))
         for block in self.blocks:
             x = block(x)
-        return x.mean(axis=(1, 2))
+        return (x.mean(axis=(1, 2)),)

@@ -55,7 +55,7 @@ def _bicubic(new: int, old: int) -> np.ndarray:
 
 
 class VisionTransformer(eqx.Module):
-    """Gives the class token after the last normalisation."""
+    """Gives the class token, and the mean of the patches' tokens, after the last normalisation."""
 
     patches: Dense
     class_token: Weights
@@ -65,6 +65,7 @@ class VisionTransformer(eqx.Module):
     norm: LayerNorm
 
     MARK = "embeddings.cls_token"
+    OUTPUTS = ("backbone", "backbone's patches")
 
     @classmethod
     def from_weights(cls, weights: Mapping[str, np.ndarray], image_size: int) -> Self:
@@ -109,7 +110,7 @@ class VisionTransformer(eqx.Module):
             norm("layernorm"),
         )
 
-    def __call__(self, images: Array) -> Array:
+    def __call__(self, images: Array) -> tuple[Array, ...]:
         n, (n_patches, width) = images.shape[0], self.positions.shape
         side, patch = math.isqrt(n_patches), math.isqrt(len(self.patches.weight) // 3)
         tiles = images[:, : side * patch, : side * patch].reshape(n, side, patch, side, patch * 3)
@@ -117,4 +118,5 @@ class VisionTransformer(eqx.Module):
         first = jnp.broadcast_to(self.class_token[None], (n, 1, width))
         x = jnp.concatenate([first, x + self.positions[None]], axis=1).reshape(-1, width)
         x = jax.lax.scan(lambda x, block: (block(x, n_patches + 1), None), x, self.blocks)[0]
-        return self.norm(x.reshape(n, -1, width)[:, 0])
+        tokens = self.norm(x).reshape(n, n_patches + 1, width)
+        return tokens[:, 0], tokens[:, 1:].mean(axis=1)

@@ -9,13 +9,13 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import prometheus_client as prometheus
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
 import polytome
+from polytome.data.images import readable_mask
 from polytome.data.schema import Schema
 from polytome.decisions.policy import ACCEPT
 from polytome.errors import InputError, LimitError
@@ -102,8 +102,8 @@ class _Service:
                 uploads = await payloads.uploads_in(body, request.headers)
                 payload = await self._work(small, payloads.image_payload, uploads, schema)
                 names = [{"file": upload.name} for upload in uploads]
-            outputs, readable = await self._batcher(payload.arrays), np.ones(len(names), bool)
-            readable[list(payload.unreadable)] = False
+            outputs = await self._batcher(payload.arrays)
+            readable = readable_mask(len(names), payload.unreadable)
             self.monitor.saw(outputs, readable)
             if self._store is not None and (outputs.decision != ACCEPT).any():
                 await self._work(False, self._store.keep, payload.items, outputs.decision, readable)
