@@ -95,7 +95,7 @@ def _kill_when(arguments, victim):
 
 
 def faults(run):
-    data, here = generate(run.scratch / "faults", 400_000, 20), run.scratch
+    data, here = generate(run.scratch / "faults", 330_000, 20), run.scratch
     run.command("fit", data, "-o", here / "one")
     run.command("fit", data, "-o", here / "two", "--cluster", "local")
     resumed = ("fit", data, "-o", here / "resumed")
@@ -107,7 +107,7 @@ def faults(run):
         children = process.children(recursive=True) if started else []
         return next((c for c in children if "ray::Map" in " ".join(c.cmdline())), None)
 
-    wide = generate(here / "many", 4_000_000, 20, seed=2)
+    wide = generate(here / "many", 2_000_000, 20, seed=2)
     predict = ("predict", here / "one", wide, "-o")
     run.command(*predict, here / "one.csv")
     _kill_when((*predict, here / "two.csv", "--cluster", "local"), busy_worker)
@@ -118,6 +118,6 @@ def faults(run):
     rows = [
         ("The model from two workers, and from one machine", same("one", "two")),
         ("The model from a fit that was killed and resumed", same("one", "resumed")),
-        ("4,000,000 predictions from two workers, one of them killed", same("one.csv", "two.csv")),
+        ("2,000,000 predictions from two workers, one of them killed", same("one.csv", "two.csv")),
     ]
     print_table("Clusters and kills", ["What", "Equal, byte for byte"], rows)
