@@ -8,7 +8,8 @@ from benchmarks import decisions, gp_example, gpu, images, scale, serving, table
 from benchmarks.harness import Run
 
 SUITES = {
-    "tables": tables.default_models,
+    "tables": tables.default_model,
+    "families": tables.families,
     "gp": tables.single_gps,
     "gp-example": gp_example.beside_gpflow,
     "photos": images.photos,

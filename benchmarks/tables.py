@@ -61,24 +61,20 @@ def _peer(run, tables, environment, function):
     return np.array([scores([result]) for result in results])
 
 
-def default_models(run):
+def _compared(run, title, models, peers):
     tables = QUICK_TABLES if run.quick else TABLES
-    ours = {
-        f"`{model}`": _ours(run, tables, model=model)
-        for model in ("Classifier", "MLPClassifier", "GPClassifier")
-    }
-    peers = {name: _peer(run, tables, *where) for name, where in PEERS.items()}
-    _report("Default models", tables, ours | peers, "CatBoost")
-    blend, network = ours["`Classifier`"], ours["`MLPClassifier`"]
-    behind = (blend[:, 0] + 0.02) / (np.min([f[:, 0] for f in peers.values()], axis=0) + 0.02)
-    realmlp = peers["RealMLP"]
-    rows = [
-        ("Tables on which `Classifier` beats CatBoost", sum(blend[:, 0] < peers["CatBoost"][:, 0])),
-        (f"Its worst, {tables[behind.argmax()]}, over the best peer", f"{behind.max():.2f}"),
-        ("`MLPClassifier`'s log loss over RealMLP's", f"{_ratio(network, realmlp, 0, 0.02):.2f}"),
-        ("Times faster than RealMLP", f"{realmlp[:, 2].sum() / network[:, 2].sum():.1f}"),
-    ]
-    print_table("Default models, in short", ["What", "Figure"], rows)
+    figures = {f"`{model}`": _ours(run, tables, model=model) for model in models}
+    figures |= {name: _peer(run, tables, *PEERS[name]) for name in peers}
+    _report(title, tables, figures, "CatBoost")
+
+
+def default_model(run):
+    _compared(run, "The default model", ["Classifier"], ["CatBoost", "LightGBM"])
+
+
+def families(run):
+    peers = ["CatBoost", "RealMLP", "scikit-learn MLP"]
+    _compared(run, "Each family alone", ["MLPClassifier", "GPClassifier"], peers)
 
 
 def single_gps(run):

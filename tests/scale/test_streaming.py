@@ -141,3 +141,15 @@ def test_images_too_large_for_memory_train_from_disk(monkeypatch, tmp_path, trai
         )
     assert len(trained_on[0].labels) + len(model.out_of_fold_.rows) == 240
     assert model.score(*draw_photos(60, 1)) > 0.95
+
+
+def test_rows_of_several_files_keep_their_numbers_past_unlabelled_ones(cli):
+    frame = fruit_frame(90, 0)
+    frame.loc[[3, 50], "label"] = None
+    frame[:40].to_csv("a.csv", index=False)
+    frame[40:].iloc[:, ::-1].to_csv("b.csv", index=False)
+    fit = cli("fit", "a.csv", "b.csv", "-o", "m", "--model", "mlp", "--out-of-fold", "held.csv")
+    held = pd.read_csv("held.csv")
+    assert "(rows 4, 51)" in fit.err
+    assert (held["row"] - 1).tolist() == frame["label"].dropna().index.tolist()
+    assert held["prediction"].tolist() == frame["label"].dropna().tolist()

@@ -157,9 +157,7 @@ def _fit_table(
     model.set_params(ignore=ignore + ids, categorical=request.categorical, **settings)
     model.fit_survey(found, context, source.target)
     held = found.sample.take(np.searchsorted(found.sample.places, model.out_of_fold_.rows))
-    return model, Dataset(
-        table, held.places + 1 if len(request.data) > 1 else held.table.rows, held.labels
-    )
+    return model, Dataset(table, held.table.rows, held.labels)
 
 
 def _findings(model: BaseClassifier, held: Dataset, path: Path | None) -> Findings | None:

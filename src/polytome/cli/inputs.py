@@ -13,7 +13,7 @@ from polytome.data.folders import find_labelled, is_image_input
 from polytome.data.images import Images
 from polytome.data.options import ReadOptions
 from polytome.data.schema import Schema
-from polytome.data.table import Table, joined
+from polytome.data.table import Table, as_one, joined
 from polytome.errors import InputError, listed
 from polytome.estimators.base import BaseClassifier
 from polytome.estimators.persistence import load
@@ -110,27 +110,23 @@ class LabelledData:
         self.images = _labelled_images(paths, model is None) if are_images(paths, model) else None
         self.n_images = 0 if self.images is None else len(self.images.labels)
 
-    def _tables(self) -> Iterator[tuple[Table, np.ndarray]]:
+    def _tables(self) -> Iterator[Table]:
         """Several files' rows are numbered straight through."""
-        done = 0
-        for table in table_batches(self._paths, self._options, quiet=self._was_read):
-            if len(self._paths) > 1:
-                yield table, np.arange(done + 1, (done := done + len(table)) + 1)
-            else:
-                yield table, table.rows
+        tables = table_batches(self._paths, self._options, quiet=self._was_read)
+        return tables if len(self._paths) == 1 else as_one(tables, f"{listed(self._paths)} joined")
 
     def __iter__(self) -> Iterator[Dataset]:
         if self.images is not None:
             yield self.images
             return
         unlabelled, count = list[int](), 0
-        for table, numbers in self._tables():
+        for table in self._tables():
             self.target = self.target or _label_column(table, self._asked, self._model)
             column = table.find(self.target)
             text = cells.as_text(table.columns[column])
             blank = text.is_in(["", *table.options.missing]).to_numpy()
-            data = Dataset(table.without([column]), numbers, text.to_numpy())
-            unlabelled, count = [*unlabelled, *numbers[blank][:5]][:5], count + int(blank.sum())
+            data = Dataset(table.without([column]), table.rows, text.to_numpy())
+            unlabelled, count = [*unlabelled, *table.rows[blank][:5]][:5], count + int(blank.sum())
             if not blank.all():
                 yield data.take(np.flatnonzero(~blank)) if blank.any() else data
         if count and not self._was_read:

@@ -59,7 +59,7 @@ def fit(
         Literal["auto", "mlp", "gp", "cnn"], option(None, "auto blends networks and GPs.")
     ] = "auto",
     seed: Annotated[int, option(None, "The same seed gives the same model.", min=0)] = 0,
-    folds: Annotated[int | None, option(None, "Members of each family; 5 by default.")] = None,
+    folds: Annotated[int | None, option(None, "Members of each family; 5 or 10.")] = None,
     epochs: Annotated[float | None, option(None, "A network's passes over the data.")] = None,
     json: o.Json = False,
     time_limit: Annotated[

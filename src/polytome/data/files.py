@@ -16,7 +16,7 @@ import polars as pl
 from polytome.data import grids, header
 from polytome.data.folders import PARQUET_SUFFIXES, find_parquet
 from polytome.data.options import ReadOptions
-from polytome.data.table import Table, as_table, joined
+from polytome.data.table import Table, as_one, as_table, joined
 from polytome.errors import InputError
 
 _BATCH_CELLS = 500_000
@@ -94,8 +94,7 @@ def _parquet_batches(path: Path, options: ReadOptions) -> Iterator[Table]:
 
 
 def _folder_batches(root: Path, options: ReadOptions) -> Iterator[Table]:
-    """One table, whose rows are numbered through its files. A folder `a=b` gives a column."""
-    done = 0
+    """A subfolder named `a=b` gives a column."""
     for path in find_parquet(root):
         folders = (name.partition("=") for name in path.relative_to(root).parts[:-1])
         constants = {unquote(name): unquote(value) for name, equals, value in folders if equals}
@@ -104,14 +103,13 @@ def _folder_batches(root: Path, options: ReadOptions) -> Iterator[Table]:
             for name, value in constants.items():
                 text = None if value == _HIVE_BLANK else value
                 columns.setdefault(name, pl.repeat(text, len(table), dtype=pl.String, eager=True))
-            rows = np.arange(done + 1, (done := done + len(table)) + 1)
-            yield dataclasses.replace(table, columns=columns, rows=rows, source=str(root))
+            yield dataclasses.replace(table, columns=columns)
 
 
 def read_batches(path: Path, options: ReadOptions) -> Iterator[Table]:
     """At least one batch, which is empty if the file has only a header."""
     if path.is_dir():
-        yield from _folder_batches(path, options)
+        yield from as_one(_folder_batches(path, options), str(path))
         return
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".polytome"):

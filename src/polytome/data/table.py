@@ -5,7 +5,7 @@ import dataclasses
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,6 +104,14 @@ def joined(tables: Sequence[Table]) -> Table:
     return dataclasses.replace(
         first, columns=columns, rows=np.concatenate([t.rows for t in tables])
     )
+
+
+def as_one(tables: Iterable[Table], source: str) -> Iterator[Table]:
+    """Batches from several files, with their rows numbered straight through."""
+    done = 0
+    for table in tables:
+        yield dataclasses.replace(table, rows=np.arange(len(table)) + done + 1, source=source)
+        done += len(table)
 
 
 def is_blank(value: Any) -> bool:

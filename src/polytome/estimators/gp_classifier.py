@@ -1,5 +1,6 @@
 """The Gaussian-process classifier for tables."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ class GPClassifier(TableClassifier):
         inference: str = "auto",
         max_steps: int | None = None,
         calibration: bool = True,
-        folds: int = 5,
+        folds: int | None = None,
         ignore: Names = None,
         categorical: Names = None,
         class_weight: Any = None,
@@ -91,9 +92,7 @@ class GPClassifier(TableClassifier):
         return [GPFamily(recipe)]
 
     def plan(self, task: Task) -> Plan:
-        return Plan(
-            self._families(task), whole_number("folds", self.folds, 1, 50), self.calibration
-        )
+        return dataclasses.replace(super().plan(task), calibration=self.calibration)
 
     def _members(self) -> list[GPMember]:
         check_is_fitted(self)

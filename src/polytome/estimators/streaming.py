@@ -144,7 +144,8 @@ class WholeTable:
             if (labels < 0).any() or self.census.n_items + len(rows) > len(self):
                 break
             self.census.add(labels, fingerprints)
-            self.digest.update(b"".join(map(np.ndarray.tobytes, (fingerprints, labels, weights))))
+            for array in (fingerprints, labels, weights, part.groups):
+                self.digest.update(array.tobytes())
             left_out = in_holdout(part.places + 1) | in_group(part.groups)
             identities = part.places.astype(np.uint64) if self.must_repeat else fingerprints
             kept = np.flatnonzero(

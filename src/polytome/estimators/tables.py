@@ -33,6 +33,10 @@ from polytome.nn.mlp import ACTIVATIONS, MLPRecipe
 _MOST_ROWS_FOR_STEPS = 3000
 """With more, the networks find sharp cuts for themselves."""
 
+_THOROUGH_ROWS = range(400, 2001)
+"""Here ten folds and longer training are worth their second or two. Larger tables gain little
+from them, and smaller ones are kept quick."""
+
 Names = Sequence[str | int] | str | None
 
 
@@ -59,7 +63,7 @@ def inducing_count(n_inducing: int | None, n_rows: int) -> int | None:
 class TableClassifier(BaseClassifier):
     """Takes arrays, and pandas or Polars frames with text and blanks as they come."""
 
-    folds: int
+    folds: int | None
     ignore: Names
     categorical: Names
 
@@ -67,7 +71,11 @@ class TableClassifier(BaseClassifier):
     def _families(self, task: Task) -> Sequence[Family]: ...
 
     def plan(self, task: Task) -> Plan:
-        return Plan(self._families(task), whole_number("folds", self.folds, 1, 50))
+        folds = self._usual_folds(task) if self.folds is None else self.folds
+        return Plan(self._families(task), whole_number("folds", folds, 1, 50))
+
+    def _usual_folds(self, task: Task) -> int:
+        return 5
 
     def items(self, X: Any) -> Table:
         return as_table(X)
@@ -178,7 +186,7 @@ class Classifier(TableClassifier):
         activation: str = "silu",
         epochs: float | None = None,
         n_inducing: int | None = None,
-        folds: int = 5,
+        folds: int | None = None,
         ignore: Names = None,
         categorical: Names = None,
         class_weight: Any = None,
@@ -199,8 +207,13 @@ class Classifier(TableClassifier):
             class_weight, max_error, coverage, per_class_coverage, unknown_rate, random_state
         )
 
+    def _usual_folds(self, task: Task) -> int:
+        return 10 if len(task.weights) in _THOROUGH_ROWS else 5
+
     def _families(self, task: Task) -> Sequence[Family]:
         network = _mlp_family(self.hidden_layer_sizes, self.activation, self.epochs)
+        if len(task.weights) in _THOROUGH_ROWS:
+            network = MLPFamily(network.recipe.thorough())
         count = inducing_count(self.n_inducing, len(task.weights))
         return network, GPFamily(dataclasses.replace(IN_A_BLEND, n_inducing=count))
 
@@ -225,7 +238,7 @@ class MLPClassifier(TableClassifier):
         *,
         activation: str = "silu",
         epochs: float | None = None,
-        folds: int = 5,
+        folds: int | None = None,
         ignore: Names = None,
         categorical: Names = None,
         class_weight: Any = None,
