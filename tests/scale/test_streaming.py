@@ -152,4 +152,4 @@ def test_rows_of_several_files_keep_their_numbers_past_unlabelled_ones(cli):
     held = pd.read_csv("held.csv")
     assert "(rows 4, 51)" in fit.err
     assert (held["row"] - 1).tolist() == frame["label"].dropna().index.tolist()
-    assert held["prediction"].tolist() == frame["label"].dropna().tolist()
+    assert held["label"].tolist() == frame["label"].dropna().tolist()

@@ -127,12 +127,17 @@ def _run(state: _State, fixed: Network, steps: _Step, count: Array, *settings: A
     return body(0, state) if len(steps.rate) == 1 else jax.lax.fori_loop(0, count, body, state)
 
 
+@jax.jit
+def _optimiser_states(hidden: Network, rest: Network) -> tuple[Any, Any]:
+    return _MUON.init(hidden), _ADAM.init(rest)
+
+
 def _start(network: Network) -> tuple[_State, Network]:
     hidden, rest, fixed = _split(network)
     # Shapes first and NumPy zeros after, as each JAX operation here would compile by itself.
     muon, adam = jax.tree.map(
         lambda shape: np.zeros(shape.shape, shape.dtype),
-        jax.eval_shape(lambda: (_MUON.init(hidden), _ADAM.init(rest))),
+        _optimiser_states.eval_shape(hidden, rest),
     )
     muon = muon._replace(ns_coeffs=_muon_coefficients())
     return jax.device_put((_State(hidden, rest, muon, adam, np.float32(0)), fixed), may_alias=False)
