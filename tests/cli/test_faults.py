@@ -76,3 +76,17 @@ def test_no_command_overwrites_a_file_inside_its_input_folder(cli, photo_file, f
     cli("evaluate", photo_file, "photos", "--report", photo, status=2)
     cli("predict", fruit_file, "parts", "-o", part, status=2)
     assert (photo.read_bytes(), part.read_bytes()) == before
+
+
+def test_an_interrupt_during_garbage_collection_is_not_lost():
+    code = """
+import gc, signal, time
+from polytome.cli import process
+process.prepare()
+gc.callbacks.append(lambda *_: gc.callbacks.clear() or signal.raise_signal(signal.SIGTERM))
+gc.collect()
+for _ in range(2000):
+    time.sleep(0.01)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (143, b"")

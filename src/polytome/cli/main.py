@@ -1,18 +1,14 @@
 """The commands' arguments. Each imports its work only when it runs, so that --help is instant."""
 
-import atexit
-import gc
 import os
-import signal
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 import polytome
-from polytome.cli import console
+from polytome.cli import console, process
 from polytome.cli import options as o
 from polytome.cli.options import check_outputs, option
 from polytome.errors import InputError
@@ -261,16 +257,7 @@ def serve(
 
 
 def main() -> None:
-    # Scanning the libraries' many objects for garbage, as they load and again at exit, takes a
-    # fifth of a small command's time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    # JAX would claim most of a GPU at once, and leave none for a local cluster's workers.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    console.tolerate_any_text()
-    warnings.showwarning = lambda message, *_, **__: console.note(str(message))
-    # An ordinary exit, which removes half-written files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    process.prepare()
     try:
         app(prog_name="polytome")
     except InputError as error:

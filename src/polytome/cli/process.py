@@ -1,0 +1,37 @@
+"""Settings of the whole process, which a command may change and a library must not."""
+
+import atexit
+import gc
+import os
+import signal
+import sys
+import threading
+import warnings
+from typing import Any
+
+from polytome.cli import console
+
+_TERMINATED = 128 + signal.SIGTERM
+
+
+def _repeat_lost_signal(lost: Any) -> None:
+    """JAX runs Python during garbage collection, where a signal's exception is only printed."""
+    if lost.exc_type not in (KeyboardInterrupt, SystemExit):
+        sys.__unraisablehook__(lost)
+        return
+    number = signal.SIGINT if lost.exc_type is KeyboardInterrupt else signal.SIGTERM
+    threading.Timer(0.01, signal.raise_signal, [number]).start()
+
+
+def prepare() -> None:
+    # Scanning the libraries' many objects for garbage, as they load and again at exit, takes a
+    # fifth of a small command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # JAX would claim most of a GPU at once, and leave none for a local cluster's workers.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    console.tolerate_any_text()
+    warnings.showwarning = lambda message, *_, **__: console.note(str(message))
+    # An ordinary exit, which removes half-written files.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    sys.unraisablehook = _repeat_lost_signal
