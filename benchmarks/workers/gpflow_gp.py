@@ -1,3 +1,4 @@
+import contextlib
 import time
 
 import gpflow
@@ -96,7 +97,9 @@ def table(folder, budget, natural):
 
     def step():
         rows = random.permutation(len(X))[:512]
-        update(X[rows], y[rows, None])
+        # A noisy natural gradient can break positive definiteness, and that batch is skipped.
+        with contextlib.suppress(tf.errors.InvalidArgumentError):
+            update(X[rows], y[rows, None])
 
     def predict():
         mean, variance = (part.numpy() for part in model.predict_f(X_test))

@@ -41,7 +41,10 @@ def best_within(seconds, start, step, predict, y_test):
         attempts.append(predict())
         start += time.perf_counter() - paused
     losses = [-np.log(p[np.arange(len(p)), y_test] + 1e-15).mean() for p in attempts]
-    best, curve = attempts[np.nanargmin(losses)], np.column_stack([deadlines, losses])
+    best, curve = (
+        attempts[np.nan_to_num(losses, nan=np.inf).argmin()],
+        np.column_stack([deadlines, losses]),
+    )
     return {"seconds": seconds, "probabilities": best, "labels": y_test, "curve": curve}
 
 

@@ -14,7 +14,6 @@ from ray import cloudpickle
 from polytome.errors import InputError
 from polytome.runtime import stop_if_abandoned, two_at_a_time, workers
 
-_RETRIES = 3
 _WINDOW_BYTES = 2**26
 _MOST_ITEMS_PER_WORKER = 16
 
@@ -71,8 +70,7 @@ class RayCluster:
         # A GPU is of use only where JAX's plugin for it is installed.
         resources, plugin = ray.cluster_resources(), importlib.util.find_spec("jax_plugins")
         gpus = resources.get("GPU", 0) if plugin else 0
-        # Ray Data would otherwise retry for ever an item that kills every worker.
-        self._needs: Any = {"num_gpus" if gpus else "num_cpus": 1, "max_retries": _RETRIES}
+        self._needs: Any = {"num_gpus" if gpus else "num_cpus": 1}
         self._workers = max(2, int(gpus or resources.get("CPU", 0)))
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
