@@ -156,8 +156,8 @@ def _fit_table(
         console.note(f"{name!r} only numbers the rows, so is left out. To keep it: --use {name!r}.")
     model.set_params(ignore=ignore + ids, categorical=request.categorical, **settings)
     model.fit_survey(found, context, source.target)
-    held = found.sample.take(np.searchsorted(found.sample.places, model.out_of_fold_.rows))
-    return model, Dataset(table, held.table.rows, held.labels)
+    held = np.searchsorted(found.sample.places, model.out_of_fold_.rows)
+    return model, Dataset(table, table.rows[held], found.sample.labels[held])
 
 
 def _findings(model: BaseClassifier, held: Dataset, path: Path | None) -> Findings | None:

@@ -4,7 +4,6 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from polytome.cluster import connect
 from polytome.estimators.context import Cluster
 
 
@@ -13,6 +12,8 @@ def joined(address: str | None) -> Iterator[Cluster | None]:
     if address is None:
         yield None
         return
+    from polytome.cluster import connect
+
     # Ray reports a lost worker on standard output, which may be carrying predictions.
     with contextlib.redirect_stdout(sys.stderr), connect(address) as cluster:
         yield cluster

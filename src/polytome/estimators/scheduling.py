@@ -39,10 +39,10 @@ def _classes_in(node: Any) -> Iterator[type]:
 
 
 def _member(family: Family, job: Job, context: FitContext, saved: Path | None) -> Trained | None:
-    from polytome.estimators.persistence import TYPES
-
-    types = {kind.__name__: kind for kind in (*TYPES, Trained, *_classes_in(family))}
     if saved is not None and saved.is_file():
+        from polytome.estimators.persistence import TYPES
+
+        types = {kind.__name__: kind for kind in (*TYPES, Trained, *_classes_in(family))}
         return model_file.read(saved, types)
     if context.cluster is None:
         result = _attempt(family, job)

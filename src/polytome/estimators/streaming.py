@@ -127,6 +127,7 @@ class WholeTable:
     def batches(self, held: np.ndarray, progress: Progress) -> Iterator[Batch]:
         """All but the sample's `held` rows, their repeats and the rest of their groups."""
         sample = self.survey.sample
+        mean_weight = sample.weights.mean()
 
         def barred(keys: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
             # A class that is one group has rows on both sides, and must keep the rest.
@@ -140,7 +141,7 @@ class WholeTable:
         repeats = barred(self.fingerprints)
         for part in _parts(self.survey.batches):
             rows, labels = self.schema.read(part.table), match_labels(part.labels, self.classes)
-            fingerprints, weights = row_fingerprints(rows), part.weights / sample.weights.mean()
+            fingerprints, weights = row_fingerprints(rows), part.weights / mean_weight
             if (labels < 0).any() or self.census.n_items + len(rows) > len(self):
                 break
             self.census.add(labels, fingerprints)
