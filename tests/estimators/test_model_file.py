@@ -28,7 +28,7 @@ def test_saving_and_loading_changes_nothing(fruit_model, fruit_file, fruit, tmp_
 
 @pytest.mark.parametrize("name", ["table", "photos", "digits"])
 def test_a_file_of_the_first_format_still_opens_and_predicts_the_same(name):
-    from formats.regenerate import INPUTS
+    from formats.cases import FIRST_INPUTS as INPUTS
 
     expected = pd.read_csv(FORMATS / f"1-{name}.csv")
     outputs = polytome.load(FORMATS / f"1-{name}.polytome").outputs(INPUTS[name])
