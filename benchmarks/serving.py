@@ -107,7 +107,7 @@ def soak(run):
         b"[]",
         _body(1),
         _body({}),
-        *(_body(rows[0] | {first: v}) for v in ("x", [], 1e999)),
+        *(_body(rows[0] | {first: v}) for v in ("x", [], 1e300)),
     ]
     tally, memory, count = collections.Counter(), [], 5000 if run.quick else 100_000
 

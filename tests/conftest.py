@@ -92,7 +92,7 @@ def photo_file(photo_model, tmp_path_factory):
 def hub():
     """Skips where the pretrained weights can be neither found nor fetched."""
     from polytome.errors import InputError
-    from polytome.features.weights import load_backbone
+    from polytome.inputs.pretrained import load_backbone
 
     try:
         for name in ("facebook/dinov2-small", "timm/resnet18.a1_in1k"):

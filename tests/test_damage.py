@@ -13,11 +13,13 @@ from helpers import draw_photos, fruit_frame
 from PIL import ExifTags, Image
 
 import polytome
-from polytome.data.column_types import infer_schema, is_row_id
 from polytome.data.files import read_table
 from polytome.data.images import ImageFormat, read_image
-from polytome.estimators import model_file
-from polytome.features.columns import fit_column_encoder
+from polytome.inputs.recognition import ColumnChoices
+from polytome.model.migrations import FORMAT_VERSION
+from polytome.runtime import archive
+from polytome.runtime.context import FitContext
+from polytome.training.encoding import encode_table
 
 SEED = int(os.environ.get("POLYTOME_FUZZ_SEED", "0"))
 SNIPPETS = b'" , ; \n \r \t \0 - % $ e999 1e308 \xff \xef\xbb\xbf 31/02/2024 inf [ {'.split(b" ")
@@ -56,13 +58,11 @@ def test_a_damaged_table_is_read_or_refused(tmp_path, suffix, count):
     for content in damaged(saved(suffix), count):
         path.write_bytes(content)
         try:
-            table = read_table(path)
-            schema = infer_schema(table, [name for name in table.columns if is_row_id(table, name)])
-            rows = schema.read(table)
+            encoded = encode_table(read_table(path), ColumnChoices(), FitContext())
         except polytome.InputError as error:
             refusals.append(str(error))
         else:
-            assert np.isfinite(fit_column_encoder(schema, rows)[0].encode(rows).vectors).all()
+            assert np.isfinite(encoded.features.vectors).all()
     assert refusals
     assert [message for message in refusals if path.name not in message] == []
 
@@ -120,7 +120,7 @@ def test_a_model_that_was_edited_and_signed_again_works_or_is_refused(small_mode
         parent, key = nodes[random.integers(len(nodes))]
         parent[key] = strays[random.integers(len(strays))]
         text = json.dumps(tree)
-        header = json.dumps([1, model_file._digest(text, arrays)]) + "\n" + text
+        header = json.dumps([FORMAT_VERSION, archive._digest(text, arrays)]) + "\n" + text
         safetensors.numpy.save_file(arrays, "m", {"polytome": header})
         try:
             probabilities = polytome.load("m").predict_proba(fruit[0][:1])

@@ -1,5 +1,6 @@
 """The examples run as a user would run them, and so does the Python in the manual."""
 
+import hashlib
 import re
 import subprocess
 import sys
@@ -9,9 +10,24 @@ import pytest
 from helpers import draw_photos, fruit_frame, save_photos
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in p.read_text()
-]
+RELEASED_EXAMPLES = (
+    *("big_table", "fruit_sorter", "mnist", "onnx_only"),
+    *("softmax_by_hand", "three_classes", "three_classes_mcmc"),
+)
+
+
+def manual_code():
+    """By page: today's, and the release's where that differs."""
+    pages = {p.name: p.read_text() for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+    for section in (ROOT / "tests/released-manual.md").read_text().split("\n## ")[1:]:
+        pages[f"released {section.split()[0]}"] = section
+    names = {}
+    for name, text in pages.items():
+        names.setdefault("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), name)
+    return {name: code for code, name in names.items() if code}
+
+
+PAGES = manual_code()
 
 
 @pytest.fixture
@@ -52,12 +68,20 @@ def test_mnist(run, shared):
     assert min(float(line.split()[-1]) for line in lines) > 0.9
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for seed, name in enumerate(("fruit", "fresh")):
         fruit_frame(240, seed).to_csv(f"{name}.csv", index=False)
     save_photos(tmp_path / "photos", *draw_photos(45, seed=0))
-    names = {}
-    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page.read_text())), names)
+    names = {"__name__": "__main__"}
+    exec(PAGES[page], names)
     assert "model" in names
+
+
+def test_the_released_examples_are_the_ones_that_run():
+    """To change one, first copy it into tests/, and run that copy too."""
+    content = b"".join(
+        (ROOT / "examples" / f"{name}.py").read_bytes() for name in RELEASED_EXAMPLES
+    )
+    assert hashlib.sha256(content).hexdigest()[:16] == "a1140cb4baf71de3"

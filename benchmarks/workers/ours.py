@@ -21,7 +21,7 @@ def mnist(path, seed, **settings):
 
 
 def device():
-    from polytome.runtime import device_name
+    from polytome.runtime.threads import device_name
 
     return {"device": device_name()}
 
@@ -40,9 +40,9 @@ def moved(model, data, path, fit):
 
 
 def backbone(name):
-    from polytome.features.images import batch_sizes, extract
-    from polytome.features.weights import load_backbone
-    from polytome.runtime import two_at_a_time
+    from polytome.inputs.photo_features import batch_sizes, extract
+    from polytome.inputs.pretrained import load_backbone
+    from polytome.runtime.threads import two_at_a_time
 
     extractors = jax.device_put((load_backbone(name, 224),))
     batch = np.stack([shared.test_card()] * batch_sizes(extractors)[-1])

@@ -2,23 +2,27 @@
 
 from typing import TYPE_CHECKING
 
-from polytome.errors import InputError
+from polytome.errors import InputError, Note
 from polytome.lazy import lazy_names
+from polytome.version import __version__
 
 if TYPE_CHECKING:
     from polytome.estimators.gp_classifier import GPClassifier
     from polytome.estimators.images import ImageClassifier
     from polytome.estimators.persistence import load, save
+    from polytome.estimators.reading import read
     from polytome.estimators.tables import Classifier, MLPClassifier
 
-__version__ = "0.1.0"
 __all__ = [
     "Classifier",
     "GPClassifier",
     "ImageClassifier",
     "InputError",
     "MLPClassifier",
+    "Note",
+    "__version__",
     "load",
+    "read",
     "save",
 ]
 __getattr__ = lazy_names(
@@ -26,6 +30,7 @@ __getattr__ = lazy_names(
     {
         "estimators.images": ("ImageClassifier",),
         "estimators.persistence": ("load", "save"),
+        "estimators.reading": ("read",),
         "estimators.gp_classifier": ("GPClassifier",),
         "estimators.tables": ("Classifier", "MLPClassifier"),
     },

@@ -19,9 +19,13 @@ BYTES_AT_ONCE = 2**31
 """Of a streamed table, for the inference methods that need all of its rows together."""
 
 
+PAST = "past the limit"
+"""In every message about a limit."""
+
+
 def refuse_past(limit: int, count: int, what: str, remedy: str) -> None:
     if count > limit:
-        raise LimitError(f"{what}: {count:,} is past the limit of {limit:,}. {remedy}")
+        raise LimitError(f"{what}: {count:,} is {PAST} of {limit:,}. {remedy}")
 
 
 def refuse_classes(count: int) -> None:

@@ -95,7 +95,7 @@ def test_fit_stores_its_policy_and_lists_flipped_labels(cli):
         "--out-of-fold",
         "o.csv",
     )
-    assert "1 rows have no label" in result.err
+    assert "Left out 1 row with no label" in result.err
     assert "an estimated" in result.out
     assert sorted(pd.read_csv("s.csv")["row"]) == [10, 31]
     assert len(pd.read_csv("o.csv")) == 199

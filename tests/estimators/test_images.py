@@ -7,8 +7,8 @@ from sklearn.datasets import load_digits
 
 import polytome
 from polytome import GPClassifier, ImageClassifier, InputError
-from polytome.estimators import image_encoding
-from polytome.estimators.scenes import find_scenes
+from polytome.inputs import photo_training
+from polytome.training.scenes import find_scenes
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +60,8 @@ def test_paths_and_arrays_agree_and_a_foreign_colour_is_unknown(photo_model, tmp
 def test_features_are_computed_once_and_names_stay_out_of_the_file(monkeypatch, tmp_path):
     paths = save_photos(tmp_path, *(data := draw_photos(30, seed=0)))
     (tmp_path / "private-name.jpg").write_bytes(b"not an image")
-    calls, extract = [], image_encoding.extract
-    monkeypatch.setattr(image_encoding, "extract", lambda *a: calls.append(1) or extract(*a))
+    calls, extract = [], photo_training.extract
+    monkeypatch.setattr(photo_training, "extract", lambda *a: calls.append(1) or extract(*a))
     with pytest.warns(UserWarning, match="private-name"):
         model = ImageClassifier("colour", "gp").fit(
             [tmp_path / "private-name.jpg", *paths], ["lime", *data[1]]
@@ -89,5 +89,5 @@ def test_the_default_sorts_shop_citrus_offline_from_its_file(shared, hub, tmp_pa
         sorted((shared / "data/images/shop-citrus" / p).glob("*/*")) for p in ("train", "test")
     )
     ImageClassifier(random_state=0).fit(train, [p.parent.name for p in train]).save(tmp_path / "m")
-    monkeypatch.setattr("polytome.features.weights._weights_file", None)
+    monkeypatch.setattr("polytome.inputs.pretrained._weights_file", None)
     assert polytome.load(tmp_path / "m").score(test, [p.parent.name for p in test]) >= 0.94

@@ -13,9 +13,10 @@ from sklearn.metrics import log_loss
 
 import polytome
 from polytome import Classifier, GPClassifier, InputError, MLPClassifier, gp
-from polytome.estimators import assembly, predictor
-from polytome.estimators.folds import linked_groups, make_folds
+from polytome.model import predictor
 from polytome.nn import training
+from polytome.training import recipes
+from polytome.training.splits import Relations, linked_groups, stratified_split
 
 
 def test_shuffled_labels_score_chance_out_of_fold(random):
@@ -40,11 +41,15 @@ def test_related_rows_cannot_vouch_for_each_other(how, random):
 def test_folds_are_stratified_and_keep_groups_whole(random):
     labels = np.repeat([0, 1, 2], [300, 100, 20])
     groups = linked_groups(np.arange(420) // 2, np.where(labels == 2, -1, np.arange(420)))
-    folds = make_folds(labels, groups, 5, False, 0)
-    assert (folds.fold[:400:2] == folds.fold[1:400:2]).all()
-    assert np.bincount(folds.fold[labels == 1]).tolist() == [20] * 5
-    assert folds.blocked_classes.tolist() == [2]
-    assert folds.fold[labels == 2].tolist() == np.repeat(range(5), 4).tolist()
+    split = stratified_split(labels, Relations(groups, groups, True), 5, False, 0)
+    fold = np.full(420, -1)
+    for number, (train, held_out, _) in enumerate(split.folds):
+        assert sorted([*train, *held_out]) == list(range(420))
+        fold[held_out] = number
+    assert (fold[:400:2] == fold[1:400:2]).all()
+    assert np.bincount(fold[labels == 1]).tolist() == [20] * 5
+    assert split.blocked_classes == (2,)
+    assert fold[labels == 2].tolist() == np.repeat(range(5), 4).tolist()
 
 
 def test_probabilities_approach_the_true_ones(random):
@@ -150,7 +155,7 @@ def test_sample_weight_moves_the_odds(kind, random):
 
 
 def test_large_data_gets_one_holdout(monkeypatch, fruit):
-    monkeypatch.setattr(assembly, "_LARGE_ROWS", 100)
+    monkeypatch.setattr(recipes, "LARGE_ROWS", 100)
     model = Classifier(random_state=0).fit(*fruit)
     assert (model.fitted_.training.folds, len(model.out_of_fold_.rows)) == (1, 25)
     assert model.fitted_.training.accuracy == 1
@@ -283,11 +288,7 @@ def test_an_interrupted_fit_stops_its_members(fruit):
         if done:
             raise KeyboardInterrupt
 
-    class Endless(Classifier):
-        def _families(self, task):
-            return super()._families(task)[::-1]
-
     before = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
-        Endless(epochs=1e9).fit(*fruit, progress=interrupt)
+        Classifier(epochs=1e9, families=["gp", "network"]).fit(*fruit, progress=interrupt)
     assert threading.active_count() == before

@@ -77,7 +77,7 @@ def test_image_models_agree_on_a_jpeg_that_is_not_square(settings, request, tmp_
 
 
 def test_a_file_that_disagrees_is_not_written(fruit_model, fruit, tmp_path, monkeypatch):
-    other = checking.build_graph(MLPClassifier(epochs=1, folds=2).fit(*fruit))
+    other = checking.build_graph(MLPClassifier(epochs=1, folds=2).fit(*fruit).fitted_)
     monkeypatch.setattr(checking, "build_graph", lambda _: other)
     with pytest.raises(InputError, match="Nothing was written"):
         export_onnx(fruit_model, tmp_path / "m.onnx")

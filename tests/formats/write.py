@@ -13,9 +13,9 @@ from pathlib import Path
 import jax
 import numpy as np
 import safetensors.numpy
+from formats import cases
 
 import polytome
-from formats import cases
 from polytome import gp
 
 RANDOM = np.random.default_rng(0)

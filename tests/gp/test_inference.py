@@ -7,7 +7,7 @@ from scipy import stats
 import polytome
 from polytome import gp
 from polytome.gp import eigenbasis
-from polytome.sources import ArraySource, Batch, Inputs
+from polytome.runtime.sources import ArraySource, Batch, Features
 
 
 def fixed(likelihood, X, variance=4.0, **settings):
@@ -106,7 +106,7 @@ def test_the_learned_metric_ignores_a_useless_column(random):
     X = random.normal(size=(400, 2))
     y = (np.sin(3 * X[:, 0]) > 0).astype(int)
     source = ArraySource(
-        Batch(Inputs(X, X[:, :0]), y, np.ones(400), np.arange(400)), np.arange(400)
+        Batch(Features(X, X[:, :0]), y, np.ones(400), np.arange(400)), np.arange(400)
     )
     useful, useless = gp.learn_metric(source, 2).lengthscales
     assert useless > 3 * useful

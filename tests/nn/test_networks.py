@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 
 from benchmarks.workers.shared import test_card as card
 from polytome import InputError, nn
-from polytome.features.colour import colour_histogram
-from polytome.features.weights import load_backbone
+from polytome.inputs.colour import colour_histogram
+from polytome.inputs.pretrained import load_backbone
 from polytome.nn.convnet import shifted
 
 
@@ -61,5 +61,5 @@ def test_backbones_agree_with_their_makers(name, hub):
 
 
 def test_missing_weights_name_what_needs_none(tmp_path):
-    with pytest.raises(InputError, match=r"--features colour.*--model cnn"):
+    with pytest.raises(InputError, match=r"features='colour'.*classifier='cnn'"):
         load_backbone(str(tmp_path), 224)

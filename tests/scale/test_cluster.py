@@ -12,11 +12,11 @@ import pytest
 from helpers import draw_photos, fruit_frame, save_photos
 
 import polytome
-from polytome import spill
-from polytome.cli import scoring
 from polytome.cluster import connect
 from polytome.data import files
-from polytome.estimators import streaming
+from polytome.model import scoring
+from polytome.runtime import spill
+from polytome.training import recipes
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -46,7 +46,7 @@ def test_two_workers_listen_only_on_loopback(cluster):
 def test_the_cluster_gives_the_same_model_and_predictions(cluster, cli, monkeypatch, data):
     monkeypatch.setattr(files, "_BATCH_CELLS", 500)
     monkeypatch.setattr(spill, "SHARD_BYTES", 5000)
-    monkeypatch.setattr(streaming, "_MOST_SAMPLED", 400 if data == "streamed" else 1000)
+    monkeypatch.setattr(recipes, "MOST_SAMPLED", 400 if data == "streamed" else 1000)
     options = ["--folds", "2"]
     if data == "photos":
         save_photos(Path("data"), *draw_photos(90, 0))
@@ -66,15 +66,15 @@ def test_a_killed_worker_loses_and_repeats_no_row(cluster, cli, fruit_file, monk
     monkeypatch.setattr(files, "_BATCH_CELLS", 200)
     fruit_frame(2000, 1).to_csv("new.csv", index=False)
     expected, mark = cli("predict", fruit_file, "new.csv").out, tmp_path / "killed"
-    original = scoring._score
+    original = scoring._read_and_score
 
-    def dying(model, thresholds, table):
+    def dying(model, thresholds, identify, table):
         if table.rows[0] > 900 and not mark.exists():
             mark.touch()
             os.kill(os.getpid(), 9)
-        return list(original(model, thresholds, table))
+        return original(model, thresholds, identify, table)
 
-    monkeypatch.setattr(scoring, "_score_all", dying)
+    monkeypatch.setattr(scoring, "_read_and_score", dying)
     assert cli("predict", fruit_file, "new.csv", "--cluster", "local").out == expected
     assert mark.exists()
 

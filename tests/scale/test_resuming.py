@@ -8,10 +8,10 @@ import pytest
 from helpers import draw_photos, fruit_frame
 
 import polytome
-from polytome import pacing
-from polytome.estimators import image_encoding
 from polytome.gp import eigenbasis
+from polytome.inputs import photo_training
 from polytome.nn import training
+from polytome.runtime import pacing
 
 
 class StoppedError(Exception):
@@ -42,7 +42,7 @@ def counted(monkeypatch, module, name, stop_after=None):
 def test_a_stopped_fit_resumes_inside_a_member(monkeypatch, tmp_path, model, module, step):
     monkeypatch.setattr(pacing, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(eigenbasis, "CHUNK_CELLS", 1)
-    monkeypatch.setattr("polytome.runtime._MOST_WORKERS", 1)
+    monkeypatch.setattr("polytome.runtime.threads._MOST_WORKERS", 1)
     X = fruit_frame(3000, 0, spread=4)
     y = X.pop("label")
     calls = counted(monkeypatch, module, step)
@@ -64,7 +64,7 @@ def test_a_backbones_features_are_not_computed_twice(monkeypatch, tmp_path, hub)
     model = polytome.ImageClassifier("backbone", "mlp", image_size=28, folds=2, random_state=0)
     images, labels = draw_photos(70, 0)
     expected = model.fit(images, labels, checkpoints=tmp_path).predict_proba(images)
-    calls = counted(monkeypatch, image_encoding, "_extract")
+    calls = counted(monkeypatch, photo_training, "_extract")
     assert (model.fit(images, labels, checkpoints=tmp_path).predict_proba(images) == expected).all()
     assert not calls
     images[0] = 0
@@ -77,7 +77,8 @@ def test_the_same_command_resumes_after_a_kill(cli, tmp_path):
     arguments = ["fit", "train.csv", "--model", "mlp", "--epochs", "60", "-o"]
     cli(*arguments, "whole")
     (tmp_path / "m").write_text("earlier")
-    code = "from polytome import pacing; pacing.SECONDS_BETWEEN_SAVES = 0; import polytome.__main__"
+    code = "from polytome.runtime import pacing; "
+    code += "pacing.SECONDS_BETWEEN_SAVES = 0; import polytome.__main__"
     with subprocess.Popen([sys.executable, "-c", code, *arguments, "m"]) as process:
         while process.poll() is None and not any(tmp_path.glob(".m.checkpoints/*.member")):
             time.sleep(0.01)

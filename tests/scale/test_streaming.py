@@ -8,15 +8,17 @@ from numpy.testing import assert_allclose
 
 import polytome
 import polytome.report
-from polytome import spill
 from polytome.data import files
-from polytome.estimators import fitted, image_encoding, streaming
-from polytome.sources import Batch, Inputs
+from polytome.inputs import photo_training
+from polytome.model import fitted
+from polytome.runtime import spill
+from polytome.runtime.sources import Batch, Features
+from polytome.training import pipeline, recipes
 
 
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
-    monkeypatch.setattr(streaming, "_MOST_SAMPLED", 1000)
+    monkeypatch.setattr(recipes, "MOST_SAMPLED", 1000)
     monkeypatch.setattr(spill, "SHARD_BYTES", 20_000)
     monkeypatch.setattr(files, "_BATCH_CELLS", 2000)
 
@@ -30,8 +32,6 @@ def batches_of(frame, *extra):
 @pytest.fixture
 def trained_on(monkeypatch):
     """Every row that reaches the disk, to be trained on."""
-    from polytome.estimators import assembly
-
     seen = []
 
     def recording(*arguments):
@@ -39,14 +39,14 @@ def trained_on(monkeypatch):
         seen.append(next(source.in_order(len(source))))
         return source
 
-    monkeypatch.setattr(assembly, "spill", recording)
+    monkeypatch.setattr(pipeline, "spill", recording)
     return seen
 
 
 def test_shards_give_every_row_once_and_undo_the_order():
     rows = np.arange(3001)
     batches = [
-        Batch(Inputs(r[:, None] * 1.0, np.zeros((len(r), 0), np.int32)), r // 1001, r * 0.5, r)
+        Batch(Features.of(r[:, None] * 1.0), r // 1001, r * 0.5, r)
         for r in np.array_split(rows, 17)
     ]
     source = spill.spill(batches, 3100, 3, None, 0)
@@ -55,7 +55,7 @@ def test_shards_give_every_row_once_and_undo_the_order():
     assert len(source.shards) > 3
     assert sorted(first.groups) == sorted(second.groups) == rows.tolist()
     assert (first.groups != second.groups).mean() > 0.9
-    assert (first.inputs.vectors[:, 0] == first.groups).all()
+    assert (first.features.vectors[:, 0] == first.groups).all()
     assert np.bincount(first.labels[:300]).min() > 70
     assert_allclose(source.class_weights(3), np.bincount(rows // 1001, rows * 0.5))
 
@@ -132,7 +132,7 @@ def test_training_rows_never_certify_even_when_too_many_to_remember(monkeypatch)
 
 @pytest.mark.parametrize("settings", [("colour", "gp"), ("auto", "cnn")])
 def test_images_too_large_for_memory_train_from_disk(monkeypatch, tmp_path, trained_on, settings):
-    monkeypatch.setattr(image_encoding, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(photo_training, "MEMORY_BYTES", 0)
     images, labels = draw_photos(240, 0)
     (tmp_path / "broken.png").write_text("no")
     with pytest.warns(UserWarning, match="broken.png"):

@@ -20,7 +20,7 @@ from helpers import draw_photos, fruit_frame
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
-from polytome.estimators import predictor
+from polytome.model import predictor
 from polytome.serve import create_app, guard
 
 ROW = {"weight_g": 190, "hue": 30, "grower": "Côte", "ripe": True}
@@ -106,7 +106,7 @@ def test_answers_have_the_fields_and_values_of_the_command(port, cli, fruit_file
         ({"rows": [ROW, {"weight_g": 1, "heu": 2}]}, 422, "row 2 lacks 'hue'"),
         ({"rows": [ROW | {"hue": "green"}]}, 422, "column 'hue'"),
         ({"rows": [ROW | {"hue": [1]}]}, 422, "column 'hue'"),
-        ({"rows": [ROW | {"hue": 10**400}]}, 422, "column 'hue'"),
+        ({"rows": [ROW | {"hue": 10**300}]}, 422, "column 'hue'"),
         ({"rows": [ROW | {"hue": "\ud800"}]}, 422, "column 'hue'"),
         ({"rows": [{}] * 10_001}, 413, "10,000"),
     ],

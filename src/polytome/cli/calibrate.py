@@ -1,32 +1,21 @@
 """`polytome calibrate`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from polytome.cli import console
-from polytome.cli.inputs import LabelledData, load_classifier
-from polytome.data.options import ReadOptions
+from polytome.cli.loading import LabelledPaths
 from polytome.decisions.policy import percent
-from polytome.report.wording import promise_in_words
+from polytome.model.file import write_model
+from polytome.model.fitted import Model
+from polytome.model.wording import promise_in_words
+from polytome.training.certification import certify
 
 
-def run(
-    path: Path,
-    data: Sequence[Path],
-    output: Path,
-    target: str | None,
-    reading: ReadOptions,
-    policy: dict[str, Any],
-) -> None:
-    model = load_classifier(path)
-    fresh = LabelledData(data, target, reading, model).whole()
+def run(model: Model, data: LabelledPaths, output: Path, policy: dict[str, Any]) -> None:
     with console.progress() as progress:
-        result = model.calibrate(
-            fresh.items, fresh.labels, progress=progress, **policy
-        ).certification_
-    model.save(output)
-    console.note(*model.fitted_.promise.notes)
+        model, result = certify(model, data, progress, **policy)
+    write_model(model, output)
     tempered = f" Another {result.tempering_items:,} retuned the probabilities." * bool(
         result.tempering_items
     )
@@ -38,4 +27,4 @@ def run(
             ("Accepted after", percent(result.accepted_after)),
         ]
     )
-    console.say(f"{promise_in_words(model.fitted_)}\nSaved {console.plain(output)}.")
+    console.say(f"{promise_in_words(model)}\nSaved {console.plain(output)}.")

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from polytome.errors import for_command_line
+
 
 def tolerate_any_text() -> None:
     for stream in (sys.stdout, sys.stderr):
@@ -41,11 +43,11 @@ def say_table(rows: Iterable[Sequence[object]]) -> None:
 
 def note(*texts: str) -> None:
     for text in texts:
-        print(f"Note: {plain(text)}", file=sys.stderr)
+        print(f"Note: {plain(for_command_line(text))}", file=sys.stderr)
 
 
 def error(text: str) -> None:
-    print(f"Error: {_lines(text)}", file=sys.stderr)
+    print(f"Error: {_lines(for_command_line(text))}", file=sys.stderr)
 
 
 def command(*arguments: object) -> str:

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from polytome.cli import console
+from polytome.data.cells import text_series
 from polytome.data.csv_writer import csv_writer
-from polytome.data.table import Table
 from polytome.decisions.policy import percent
-from polytome.estimators.records import name_columns, text_series
 from polytome.report.findings import Findings
 
 _SHARES_SHOWN = (0.25, 0.5, 0.75, 0.9, 1.0)
@@ -37,8 +36,7 @@ def write_findings(findings: Findings, report: Path | None, suspects: Path | Non
         write_report(findings, report)
     if suspects is not None:
         cases = findings.suspects
-        kind = np.int64 if isinstance(findings.items, Table) else object
-        columns = name_columns(np.array([case.item for case in cases], kind))
+        columns = {findings.item_key: text_series(case.item for case in cases)}
         columns["label"] = text_series(case.label for case in cases)
         columns["prediction"] = text_series(case.prediction for case in cases)
         columns["confidence"] = pl.Series([case.confidence for case in cases], dtype=pl.Float32)

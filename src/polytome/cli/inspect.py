@@ -1,5 +1,6 @@
 """`polytome inspect`."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,13 @@ import jax
 
 from polytome import gp
 from polytome.cli import console
-from polytome.data.schema import Column, Schema
-from polytome.decisions.policy import percent
 from polytome.errors import listed
-from polytome.estimators.base import BaseClassifier
-from polytome.estimators.description import describe
-from polytome.estimators.fitted import Fitted
-from polytome.estimators.gp_classifier import GPClassifier
-from polytome.estimators.gp_member import GPMember
-from polytome.estimators.model_file import FORMAT_VERSION
-from polytome.estimators.persistence import load
-from polytome.report.wording import inputs_in_words, members_in_words, promise_in_words
+from polytome.model import wording
+from polytome.model.description import describe
+from polytome.model.file import read_model
+from polytome.model.fitted import Model
+from polytome.model.lengthscales import gp_members, lengthscales
+from polytome.model.migrations import FORMAT_VERSION
 
 
 def _gp_summary(model: Any) -> gp.Summary:
@@ -27,47 +24,47 @@ def _gp_summary(model: Any) -> gp.Summary:
         return gp.summary(model.mean_model() if isinstance(model, gp.Draws) else model)
 
 
-def _column_row(column: Column, lengthscales: dict[str, float]) -> tuple[str, ...]:
-    length = f"lengthscale {lengthscales[column.name]:.4g}" if lengthscales else ""
-    return column.name, column.kind, length, listed(column.vocabulary)
+def _lengthscales(model: Model) -> dict[str, float]:
+    # A kernel that joins several has no single set.
+    with contextlib.suppress(AttributeError):
+        if model.settings.name == "GPClassifier":
+            return lengthscales(model)
+    return {}
 
 
-def _say(fitted: Fitted, lengthscales: dict[str, float]) -> None:
-    training = fitted.training
-    console.say(f"Trained on {inputs_in_words(fitted)}\nIt holds {members_in_words(fitted)}.")
-    if training.accuracy is not None:
-        console.say(
-            f"Estimated from folds: accuracy {percent(training.accuracy)}, "
-            f"log loss {training.log_loss:.4f}."
-        )
+def _say(model: Model, lengths: dict[str, float]) -> None:
+    training = model.training
     versions = ", ".join(f"{name} {version}" for name, version in training.versions.items())
-    console.say(f"{promise_in_words(fitted)}\nSeed {training.seed}; {versions}.\n\nClasses")
-    console.say_table(zip(fitted.classes, training.class_counts, strict=True))
-    if isinstance(fitted.schema, Schema):
+    console.say(
+        f"Trained on {wording.inputs_in_words(model)}\n"
+        f"It holds {wording.members_in_words(model)}.\n"
+        f"{wording.estimate_in_words(model)}\n{wording.promise_in_words(model)}\n"
+        f"Seed {training.seed}; {versions}.\n\nClasses"
+    )
+    console.say_table(zip(model.classes, training.class_counts, strict=True))
+    files = {each.name for each in model.schema.columns if each.is_file}
+    if rows := [row for row in wording.column_rows(model) if row[0] not in files]:
         console.say("\nColumns")
-        rows = [_column_row(column, lengthscales) for column in fitted.schema.columns]
         console.say_table(
-            rows + [(name, "left out", "", why) for name, why in fitted.schema.left_out]
+            (name, kind, f"lengthscale {lengths[name]:.4g}" if name in lengths else "", words)
+            for name, kind, words in rows
         )
-    console.note(*training.notes, *fitted.promise.notes)
+    if model.schema.missing:
+        console.say(f"\nAlso read as blanks: {listed(model.schema.missing, 20)}.")
+    console.note(*model.notes)
 
 
 def run(path: Path, as_json: bool) -> None:
-    model = load(path)
+    model = read_model(path)
     facts: dict[str, Any] = {"model": type(model).__name__, "format_version": FORMAT_VERSION}
-    if isinstance(model, BaseClassifier):
-        lengthscales = (
-            getattr(model, "lengthscales_", {}) if isinstance(model, GPClassifier) else {}
-        )
-        member = model.fitted_.predictor.ensembles[0].members()[0]
-        summary = _gp_summary(member.model) if isinstance(member, GPMember) else None
-        facts = describe(model)
-        if lengthscales:
-            facts["lengthscales"] = {
-                n: v if v < float("inf") else None for n, v in lengthscales.items()
-            }
+    if isinstance(model, Model):
+        members = gp_members(model.predictor.ensembles[:1])
+        summary = _gp_summary(members[0].model) if members else None
+        facts, lengths = describe(model), _lengthscales(model)
+        if lengths:
+            facts["lengthscales"] = {n: v if v < float("inf") else None for n, v in lengths.items()}
         if not as_json:
-            _say(model.fitted_, lengthscales)
+            _say(model, lengths)
     else:
         summary = _gp_summary(model)
     if as_json:

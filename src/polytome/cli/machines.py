@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from polytome.estimators.context import Cluster
+from polytome.runtime.context import Cluster
 
 
 @contextlib.contextmanager

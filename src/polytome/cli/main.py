@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 
 import typer
 
-import polytome
 from polytome.cli import console, process
 from polytome.cli import options as o
 from polytome.cli.options import check_outputs, option
 from polytome.errors import InputError
 from polytome.lazy import require_extra
+from polytome.version import __version__
 
 app = typer.Typer(
-    help=polytome.__doc__,
+    help="Says which class, how sure, and when a person should look.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -29,7 +29,7 @@ def _version(
     version: Annotated[bool, option(None, "Print the version.", "--version")] = False,
 ) -> None:
     if version:
-        console.say(f"polytome {polytome.__version__}")
+        console.say(f"polytome {__version__}")
         raise typer.Exit
 
 
@@ -70,6 +70,7 @@ def fit(
     group: Annotated[
         str | None, option("Columns", "Rows with one value share a fold.", metavar="COL")
     ] = None,
+    weight: o.Weight = None,
     use: Annotated[
         Columns, option("Columns", "Use a column that looks like an id.", metavar="COL")
     ] = None,
@@ -177,9 +178,12 @@ def evaluate(
     """Score a model on labelled data, and check its promises."""
     reading = o.read_options(locals())
     check_outputs([report, suspects], [model, *data])
-    from polytome.cli import evaluate
+    from polytome.cli import evaluate, loading
 
-    evaluate.run(model, data, target, json, report, suspects, reading)
+    fitted = loading.load_classifier(model)
+    evaluate.run(
+        fitted, loading.LabelledPaths(data, reading, target, fitted), json, report, suspects
+    )
 
 
 @app.command()
@@ -188,6 +192,7 @@ def calibrate(
     data: o.Labelled,
     output: o.ModelOutput,
     target: o.Target = None,
+    weight: o.Weight = None,
     max_error: o.MaxError = None,
     coverage: o.Coverage = None,
     per_class_coverage: o.PerClassCoverage = None,
@@ -203,9 +208,12 @@ def calibrate(
     """Certify a model's promises on fresh labelled data from where it runs."""
     reading, policy = o.read_options(locals()), o.policy_settings(locals())
     check_outputs([output], [model, *data])
-    from polytome.cli import calibrate
+    from polytome.cli import calibrate, loading
 
-    calibrate.run(model, data, output, target, reading, policy)
+    fitted = loading.load_classifier(model)
+    calibrate.run(
+        fitted, loading.LabelledPaths(data, reading, target, fitted, weight), output, policy
+    )
 
 
 @app.command()
@@ -223,7 +231,7 @@ def export(
     """Write the model as one ONNX file, checked in ONNX Runtime."""
     check_outputs([output], [model])
     require_extra("onnx", "jax2onnx", "onnxruntime")
-    from polytome.cli.inputs import load_classifier
+    from polytome.cli.loading import load_classifier
     from polytome.export import export_onnx
 
     check = export_onnx(load_classifier(model), output)
@@ -248,12 +256,16 @@ def serve(
     doubtful_megabytes: Annotated[
         float, option(None, "The most to keep; 500 by default.", min=0)
     ] = 500,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
 ) -> None:
     """Answer predictions over HTTP, with a page to try them on."""
     require_extra("serve", "fastapi", "uvicorn", "prometheus_client", "python_multipart")
     from polytome.cli import serve
 
-    serve.run(model, host, port, save_doubtful, doubtful_megabytes)
+    reading = {"decimal": decimal, "date_order": date_order, "missing": missing}
+    serve.run(model, host, port, save_doubtful, doubtful_megabytes, **reading)
 
 
 def main() -> None:

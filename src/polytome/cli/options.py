@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from polytome import atomic
 from polytome.data.folders import IMAGE_SUFFIXES, PARQUET_SUFFIXES
 from polytome.data.options import ReadOptions
 from polytome.errors import InputError
+from polytome.runtime import atomic
 
 _INPUT_SUFFIXES = IMAGE_SUFFIXES | PARQUET_SUFFIXES | {".xlsx", ".gz"}
 
@@ -34,6 +34,9 @@ Json = Annotated[bool, option(None, "Print one JSON object.", "--json")]
 Report = Annotated[Path | None, option("Findings", "Write a self-contained HTML report here.")]
 Suspects = Annotated[Path | None, option("Findings", "Write the disputed labels here, as CSV.")]
 Target = Annotated[str | None, option("Columns", "The label column.", metavar="COL")]
+Weight = Annotated[
+    str | None, option("Columns", "The column that says how much each row counts.", metavar="COL")
+]
 Cluster = Annotated[
     str | None, option("Scale", "Use Ray: local, auto or HOST:PORT.", metavar="ADDRESS")
 ]
@@ -66,7 +69,8 @@ HeaderRow = Annotated[
 Decimal = Annotated[Literal["point", "comma"] | None, option(_READING, "The decimal mark.")]
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, option(_READING, "How to read 01/02/2024.")]
 Missing = Annotated[
-    list[str] | None, option(_READING, "A further word for a blank.", metavar="WORD")
+    list[str] | None,
+    option(_READING, "A further word or number for a blank. The model keeps it.", metavar="WORD"),
 ]
 
 
@@ -80,15 +84,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
 
 def read_options(given: dict[str, Any]) -> ReadOptions:
     """From a command's arguments by name."""
-    values = {name: given[name] for name in ReadOptions.__dataclass_fields__}
-    values["missing"] = tuple(values["missing"] or ())
-    if values["separator"] in ("tab", "\\t"):
-        values["separator"] = "\t"
-    if values["separator"] is not None and (
-        len(values["separator"]) != 1 or values["separator"] in '"\r\n'
-    ):
-        raise InputError("--separator takes one character, such as ';', or the word tab.")
-    return ReadOptions(**values)
+    return ReadOptions.checked(**{name: given[name] for name in ReadOptions.__annotations__})
 
 
 def _rate(text: str) -> float:

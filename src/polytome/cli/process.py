@@ -10,6 +10,7 @@ import warnings
 from typing import Any
 
 from polytome.cli import console
+from polytome.errors import Note
 
 _TERMINATED = 128 + signal.SIGTERM
 
@@ -31,6 +32,7 @@ def prepare() -> None:
     # JAX would claim most of a GPU at once, and leave none for a local cluster's workers.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     console.tolerate_any_text()
+    warnings.simplefilter("always", Note)
     warnings.showwarning = lambda message, *_, **__: console.note(str(message))
     # An ordinary exit, which removes half-written files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))

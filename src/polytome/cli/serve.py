@@ -5,11 +5,12 @@ import os
 import signal
 import socket
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 
 from polytome.cli import console
-from polytome.cli.inputs import load_classifier
+from polytome.cli.loading import load_classifier
 from polytome.errors import InputError
 from polytome.serve import create_app
 
@@ -18,7 +19,9 @@ _SHORTEST_TOKEN = 16
 _SECONDS_TO_FINISH = 60
 
 
-def run(path: Path, host: str, port: int, doubtful: Path | None, megabytes: float) -> None:
+def run(
+    path: Path, host: str, port: int, doubtful: Path | None, megabytes: float, **reading: Any
+) -> None:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:
@@ -32,7 +35,7 @@ def run(path: Path, host: str, port: int, doubtful: Path | None, megabytes: floa
     if token is not None and not (len(token) >= _SHORTEST_TOKEN and token.isascii()):
         raise InputError(f"{_TOKEN_VARIABLE} must be {_SHORTEST_TOKEN} or more ASCII characters.")
     # The port opens only once the model is warm.
-    app = create_app(load_classifier(path), token, doubtful, round(megabytes * 1e6))
+    app = create_app(load_classifier(path), token, doubtful, round(megabytes * 1e6), **reading)
     try:
         listener = socket.create_server(address, family=family)
     except OSError as error:

@@ -7,9 +7,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from polytome import atomic
 from polytome.data.folders import DOUBTFUL_FOLDERS
-from polytome.errors import InputError
+from polytome.decisions.policy import DECISIONS
+from polytome.errors import InputError, counted
+from polytome.model.predictions import Predictions
+from polytome.runtime import atomic
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
@@ -48,3 +50,19 @@ def copy_into(root: Path, folder_name: str, image: Path) -> bool:
         if target.is_file() and filecmp.cmp(image, target, shallow=False):
             break
     return False
+
+
+class Sorter:
+    def __init__(self, root: Path, classes: Sequence[object]):
+        self._root, self._folders, self._copies = root, folder_names(classes), 0
+
+    def sort(self, predictions: Predictions) -> None:
+        (images,), outputs = predictions.items.photos.values(), predictions.outputs
+        for row in predictions.readable.nonzero()[0].tolist():
+            own = self._folders[outputs.probabilities[row].argmax()]
+            folder = DOUBTFUL_FOLDERS.get(DECISIONS[outputs.decision[row]], own)
+            self._copies += copy_into(self._root, folder, Path(str(images.items[row])))
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Copied {counted(self._copies, 'image')} into {self._root}."]

@@ -5,13 +5,12 @@ import logging
 import os
 import socket
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
 from polytome.errors import InputError
 from polytome.lazy import require_extra
-from polytome.runtime import core_count
+from polytome.runtime.threads import core_count
 
 if TYPE_CHECKING:
     from polytome.cluster.work import RayCluster
@@ -24,6 +23,18 @@ _LOCAL_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 _SECONDS_TO_CONNECT = 5
+
+
+@contextlib.contextmanager
+def _changed(settings: MutableMapping[str, Any], changes: Mapping[str, Any]) -> Iterator[None]:
+    before = {name: settings[name] for name in changes if name in settings}
+    settings.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            settings.pop(name, None)
+        settings.update(before)
 
 
 def _check_reachable(address: str) -> None:
@@ -47,7 +58,7 @@ def connect(address: str = "local") -> Iterator["RayCluster"]:
     settings: dict[str, Any] = {}
     with contextlib.ExitStack() as stack:
         if address == "local":
-            stack.enter_context(mock.patch.dict(os.environ, _LOCAL_SETTINGS))
+            stack.enter_context(_changed(os.environ, _LOCAL_SETTINGS))
             settings = {"num_cpus": max(2, core_count()), "include_dashboard": False}
         elif address != "auto":
             _check_reachable(address)
@@ -58,8 +69,8 @@ def connect(address: str = "local") -> Iterator["RayCluster"]:
         if not ray.is_initialized():
             if address == "local":
                 # Ray read that setting when it was imported, which may have been earlier.
-                loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
-                stack.enter_context(loopback)
+                constants = vars(ray._private.ray_constants)
+                stack.enter_context(_changed(constants, {"ENABLE_RAY_CLUSTER": False}))
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **settings)
             except (ConnectionError, ray.exceptions.AuthenticationError) as error:

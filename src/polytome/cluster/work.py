@@ -12,7 +12,7 @@ import ray
 from ray import cloudpickle
 
 from polytome.errors import InputError
-from polytome.runtime import stop_if_abandoned, two_at_a_time, workers
+from polytome.runtime.threads import stop_if_abandoned, two_at_a_time, workers
 
 _WINDOW_BYTES = 2**26
 _MOST_ITEMS_PER_WORKER = 16

@@ -1,1 +1,1 @@
-"""Files and frames to typed columns, labels and pixels."""
+"""Files and frames to raw cells, labels and pixels."""

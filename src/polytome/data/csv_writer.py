@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from polytome import atomic
+from polytome.runtime import atomic
 
 _FORMULA_START = r"^\s*([=@]|[-+].)"
 _PLAIN_NUMBER = r"^\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?%?\s*$"

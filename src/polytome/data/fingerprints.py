@@ -1,10 +1,9 @@
 """64-bit digests, by which a model recognises repeats and the items that it was trained on."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
-
-from polytome.data.schema import Rows
 
 MOST_REMEMBERED = 2_000_000
 
@@ -16,30 +15,36 @@ def _mixed(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> np.uint64(31))
 
 
-def row_fingerprints(rows: Rows) -> np.ndarray:
-    digests = np.zeros(len(rows), np.uint64)
-    for column in rows.numbers.T:
-        bits = np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
-        # The last bits differ between programs that parse the same text.
-        digests = _mixed(digests + ((bits + np.uint64(8)) >> np.uint64(4)) + np.uint64(1))
-    for column in rows.codes.T:
-        digests = _mixed(digests + column.astype(np.uint64) + np.uint64(1))
+def fingerprints(identities: Sequence[np.ndarray]) -> np.ndarray:
+    """From (items, columns) arrays of numbers, codes or digests. Model files hold the result."""
+    digests = np.zeros(len(identities[0]), np.uint64)
+    for column in (column for block in identities for column in block.T):
+        if column.dtype == np.uint64:
+            digests = _mixed(digests) + column
+            continue
+        if column.dtype.kind == "f":
+            bits = np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
+            # The last bits differ between programs that parse the same text.
+            bits = (bits + np.uint64(8)) >> np.uint64(4)
+        else:
+            bits = column.astype(np.uint64)
+        digests = _mixed(digests + bits + np.uint64(1))
     return digests
 
 
-def must_repeat(rows: Rows) -> bool:
+def must_repeat(blocks: Sequence[np.ndarray]) -> bool:
     """Whether the columns allow so few combinations that equal rows are a coincidence."""
-    combinations = 1
-    for column in (*rows.codes.T, *rows.numbers.T):
+    combinations, n_rows = 1, len(blocks[0])
+    for column in (column for block in blocks for column in block.T):
         combinations *= len(np.unique(column))
-        if combinations > 4 * len(rows):
+        if combinations > 4 * n_rows:
             return False
-    return combinations < len(rows) / 2 or rows.numbers.shape[1] + rows.codes.shape[1] > 1
+    return combinations < n_rows / 2 or sum(block.shape[1] for block in blocks) > 1
 
 
-def pixel_fingerprints(pixels: np.ndarray) -> np.ndarray:
-    digests = (hashlib.sha256(image.tobytes()).digest()[:8] for image in pixels)
-    return np.frombuffer(b"".join(digests), "<u8")
+def byte_digests(items: np.ndarray) -> np.ndarray:
+    digests = (hashlib.sha256(item.tobytes()).digest()[:8] for item in items)
+    return np.frombuffer(b"".join(digests), "<u8")[:, None]
 
 
 class Census:

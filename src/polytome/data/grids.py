@@ -15,7 +15,7 @@ import clevercsv
 
 from polytome import limits
 from polytome.data.options import ReadOptions
-from polytome.errors import InputError, listed
+from polytome.errors import InputError, listed, option
 
 # Those that spreadsheets write. Given every encoding, a detector picks rare ones for short files.
 _ENCODINGS = (
@@ -62,7 +62,9 @@ def _encoding(path: Path) -> str:
             return _WESTERN
         likely = list(dict.fromkeys([_WESTERN, *likely]))
     if len({sample.decode(name, "replace") for name in likely}) > 1:
-        raise InputError(f"{path} could be in {listed(likely)}. Say which with --encoding.")
+        raise InputError(
+            f"{path} could be in {listed(likely)}. Say which with {option('encoding')}."
+        )
     return likely[0]
 
 
@@ -130,5 +132,7 @@ def workbook_grid(path: Path, options: ReadOptions) -> Grid:
             if sheet.sheet_state == "visible" and any(map(any, _sheet_rows(sheet, path)))
         ]
     if len(chosen) != 1:
-        raise InputError(f"{path} has the sheets {listed(sheets, 20)}. Name one with --sheet.")
+        raise InputError(
+            f"{path} has the sheets {listed(sheets, 20)}. Name one with {option('sheet')}."
+        )
     return Grid(_sheet_rows(sheets[chosen[0]], path))

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from polytome.data.table import checked_names
-from polytome.errors import InputError
+from polytome.errors import InputError, option
 
 ROWS_SEARCHED = 100
 INDEX_NAME = "Unnamed: 0"
@@ -38,7 +38,7 @@ def _looks_like_data(row: Sequence[str], below: Sequence[str]) -> bool:
     return not (counting or ordered)
 
 
-def _search(rows: Sequence[Sequence[str]], source: str) -> int:
+def _search(rows: Sequence[Sequence[str]], title: str) -> int:
     filled = [index for index, row in enumerate(rows) if _span(row)]
     body = [rows[index] for index in filled[len(filled) // 2 :]]
     span = statistics.median_low(map(_span, body))
@@ -51,23 +51,23 @@ def _search(rows: Sequence[Sequence[str]], source: str) -> int:
                 break
             return index + 1
     raise InputError(
-        f"{source}: no row names every column. Add a header, give its line with --header-row, "
-        "or say that there is none with --header-row 0."
+        f"{title}: no row names every column. Add a header, give its line with "
+        f"{option('header_row')}, or say that there is none with {option('header_row', 0)}."
     )
 
 
 def find_header(
-    rows: Sequence[Sequence[str]], header_row: int | None, source: str
+    rows: Sequence[Sequence[str]], header_row: int | None, title: str
 ) -> tuple[list[str], int]:
     """The column names, and how many of the first rows lie above the data."""
     if not any(map(_span, rows)):
-        raise InputError(f"{source} is empty.")
-    above = _search(rows, source) if header_row is None else header_row
+        raise InputError(f"{title} is empty.")
+    above = _search(rows, title) if header_row is None else header_row
     if above > len(rows):
-        raise InputError(f"{source} has no line {above} to take as its header.")
+        raise InputError(f"{title} has no line {above} to take as its header.")
     cells = list(rows[above - 1]) if above else [f"x{i}" for i in range(max(map(_span, rows)))]
     names = [
         unicodedata.normalize("NFC", cell.strip()) or f"Unnamed: {place}"
         for place, cell in enumerate(cells[: _span(cells)])
     ]
-    return checked_names(names, source), above
+    return checked_names(names, title), above

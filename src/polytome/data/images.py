@@ -25,8 +25,6 @@ _MOST_THREADS = 8
 class ImageFormat:
     size: int
     resize: Literal["crop", "stretch"]
-    method: str = ""
-    """How the pixels become a prediction, in words."""
 
     @property
     def rule(self) -> str:
@@ -123,13 +121,12 @@ class Images:
     def __len__(self) -> int:
         return len(self.items)
 
-    def take(self, rows: np.ndarray) -> "Images":
+    def take(self, rows: np.ndarray | slice) -> "Images":
+        if isinstance(rows, slice):
+            return Images(self.items[rows])
         if isinstance(self.items, np.ndarray):
             return Images(self.items[rows])
         return Images([self.items[row] for row in rows])
-
-    def parts(self, size: int) -> Iterator["Images"]:
-        return (Images(self.items[start : start + size]) for start in range(0, len(self), size))
 
     def in_memory(self) -> "Images":
         """With the files' bytes in place of their paths, for a machine that cannot see them."""

@@ -11,7 +11,6 @@ import polars as pl
 
 from polytome import limits
 from polytome.data import cells
-from polytome.data.table import is_blank
 from polytome.errors import InputError, listed
 
 
@@ -21,11 +20,10 @@ class Labels:
     codes: np.ndarray
 
 
-def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
-    """A flat array from a list, a column or one-hot rows, which index `classes` if given."""
+def _flat(y: Any, classes: np.ndarray | None) -> np.ndarray:
     if y is None:
         raise InputError("The classifier requires y to be passed, but the target y is None.")
-    if isinstance(y, list | tuple) and any(is_blank(v) for v in y if not np.ndim(v)):
+    if isinstance(y, list | tuple) and any(cells.is_blank(v) for v in y if not np.ndim(v)):
         y = np.array(y, object)
     values = np.asarray(y)
     if values.ndim == 2 and values.shape[1] == 1:
@@ -46,16 +44,14 @@ def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
             f"y has shape {values.shape}. Give one label for each row, or one-hot rows; a row "
             "cannot have several labels."
         )
-    if values.dtype.kind == "O" and set(map(type, values)) == {str}:
-        return values
-    if values.dtype.kind in "Of":
-        blank = np.isnan(values) if values.dtype.kind == "f" else np.array([*map(is_blank, values)])
-        if blank.any():
-            raise InputError(f"Input y contains NaN or a blank, at position {blank.argmax()}.")
-        if values.dtype.kind == "O" and len({isinstance(value, str) for value in values}) > 1:
+    return values
+
+
+def _checked(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "O":
+        if len(kinds := {issubclass(kind, str) for kind in set(map(type, values))}) > 1:
             raise InputError("Unknown label type: y mixes text and numbers. Convert it to text.")
-    if values.dtype.kind == "O" and len(values) and not isinstance(values[0], str):
-        values = np.array(values.tolist())
+        values = np.array(values.tolist()) if kinds == {False} else values
     if values.dtype.kind == "f" and np.isinf(values).any():
         raise InputError("Input y contains infinity, which is not a class.")
     if values.dtype.kind == "f" and (values % 1).any():
@@ -63,6 +59,27 @@ def label_values(y: Any, classes: np.ndarray | None = None) -> np.ndarray:
     if values.dtype.kind not in "OUbiuf":
         raise InputError(f"Unknown label type: y holds {values.dtype}. Use text or whole numbers.")
     return values
+
+
+def label_values(
+    y: Any, classes: np.ndarray | None = None, missing: Sequence[str] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that are there, and which items have one.
+
+    `y` is a list, a column or one-hot rows, which index `classes` if those are given.
+    """
+    values = _flat(y, classes)
+    blank = np.isnan(values) if values.dtype.kind == "f" else np.zeros(len(values), bool)
+    if values.dtype.kind == "O" and set(map(type, values)) != {str}:
+        blank = np.array([*map(cells.is_blank, values)], bool)
+    if values.dtype.kind in "OU":
+        blank[~blank] = values[~blank] == ""
+    if missing:
+        names, places = distinct_labels(_checked(values[~blank]))
+        words = cells.as_category(pl.Series(missing))
+        named = cells.as_category(cells.text_series(names)).is_in(words.implode())
+        blank[~blank] = named.to_numpy()[places]
+    return _checked(values[~blank]), ~blank
 
 
 def distinct_labels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,8 +91,8 @@ def distinct_labels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(list(places), object), np.fromiter(map(places.get, values), int, len(values))
 
 
-def encode_labels(y: Any) -> Labels:
-    classes, codes = distinct_labels(label_values(y))
+def encode_labels(values: np.ndarray) -> Labels:
+    classes, codes = distinct_labels(values)
     if len(classes) < 2:
         found = f"only one class, {listed(classes)}" if len(classes) else "no rows"
         raise InputError(f"Two classes are needed, but the data has {found}.")

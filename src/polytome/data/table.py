@@ -1,4 +1,4 @@
-"""Named columns as they came, before any is given a type."""
+"""Items as they came: named columns of cells or photos, before any is given a type."""
 
 import collections
 import dataclasses
@@ -7,12 +7,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from polytome import limits
+from polytome.data.cells import concatenated
+from polytome.data.images import Images
 from polytome.data.options import ReadOptions
 from polytome.errors import InputError, listed
 
@@ -21,40 +23,93 @@ from polytome.errors import InputError, listed
 class Table:
     columns: dict[str, pl.Series]
     rows: np.ndarray
-    """Each row's number in the source, counting from 1 below the header."""
-    source: str = "X"
+    """Each row's number in its file, counting from 1 below the header."""
+    title: str = "X"
+    """What a message calls the table."""
     options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
     named: bool = True
     """False for an array, whose columns have positions only."""
     likely_decimal_comma: bool = False
+    glimpse: dict[str, pl.Series] = dataclasses.field(default_factory=dict)
+    """Some of a file's rows, the same for every part of it, which show the file's own styles."""
+    photos: dict[str, Images] = dataclasses.field(default_factory=dict)
+    """Columns whose values are image files or pixels."""
+    files: np.ndarray | None = None
+    """Each item's name, if it is a file of its own and not a row."""
+    groups: np.ndarray | None = None
+    """Items that are stored together, as in a class's subfolder, and so are related."""
+    label_column: str | None = None
+    """If the data itself says which it is, as class folders do."""
+    notes: tuple[str, ...] = ()
+    """What the user should hear about how it was read."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: np.ndarray) -> "Table":
-        positions = np.arange(len(self))[chosen]
-        columns = {name: column.gather(positions) for name, column in self.columns.items()}
-        return dataclasses.replace(self, columns=columns, rows=self.rows[positions])
+    @property
+    def names(self) -> list[str]:
+        return [*self.columns, *self.photos]
 
-    def without(self, names: Collection[str]) -> "Table":
+    @property
+    def item_names(self) -> tuple[str, np.ndarray]:
+        """What identifies an item in an output, and each item's value of it."""
+        return ("row", self.rows) if self.files is None else ("file", self.files)
+
+    def take(self, chosen: np.ndarray | slice) -> Self:
+        if not isinstance(chosen, slice):
+            chosen = np.arange(len(self))[chosen]
+        return dataclasses.replace(
+            self,
+            columns={name: column[chosen] for name, column in self.columns.items()},
+            photos={name: images.take(chosen) for name, images in self.photos.items()},
+            rows=self.rows[chosen],
+            files=None if self.files is None else self.files[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+        )
+
+    def parts(self, size: int) -> Iterator[Self]:
+        """At least one, even if there are no rows."""
+        if len(self) <= size:
+            return iter([self])
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def without(self, names: Collection[str]) -> Self:
         columns = {name: column for name, column in self.columns.items() if name not in names}
-        return dataclasses.replace(self, columns=columns)
+        photos = {name: images for name, images in self.photos.items() if name not in names}
+        return dataclasses.replace(self, columns=columns, photos=photos)
+
+    def with_missing(self, words: Iterable[str]) -> Self:
+        """With further words that stand for a blank."""
+        missing = tuple(dict.fromkeys((*self.options.missing, *words)))
+        if missing == self.options.missing:
+            return self
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, missing=missing))
+
+    def in_memory(self) -> Self:
+        """With files' bytes in place of their paths, for a machine that cannot see them."""
+        photos = {name: images.in_memory() for name, images in self.photos.items()}
+        return dataclasses.replace(self, photos=photos)
 
     def match(self, name: str) -> str | None:
-        return match_names([name], self.columns, self.source).get(name)
+        return match_names([name], self.names, self.title).get(name)
 
     def find(self, name: str | int) -> str:
         """The column that a user means by a name or a position."""
-        if not isinstance(name, str) and 0 <= name < len(self.columns):
-            return list(self.columns)[name]
+        if not isinstance(name, str) and 0 <= name < len(self.names):
+            return self.names[name]
         if (found := self.match(str(name))) is None:
             raise InputError(
-                f"{self.source} has no column {name!r}. Its columns are {listed(self.columns, 20)}."
+                f"{self.title} has no column {name!r}. Its columns are {listed(self.names, 20)}."
             )
         return found
 
+    def cells(self, name: str | int) -> pl.Series:
+        if (found := self.find(name)) in self.photos:
+            raise InputError(f"{found!r} holds photos, and a column of cells is needed here.")
+        return self.columns[found]
+
     def place(self, name: str, position: int) -> str:
-        return f"{self.source}, row {self.rows[position]}, column {name!r}"
+        return f"{self.title}, row {self.rows[position]}, column {name!r}"
 
 
 def _folded(name: str) -> str:
@@ -62,7 +117,7 @@ def _folded(name: str) -> str:
 
 
 def match_names(
-    wanted: Sequence[str], offered: Collection[str], source: str, reserved: Collection[str] = ()
+    wanted: Sequence[str], offered: Collection[str], title: str, reserved: Collection[str] = ()
 ) -> dict[str, str]:
     """Exact names first, then the only unclaimed one that differs just in case or spacing."""
     found = {name: name for name in wanted if name in offered}
@@ -74,17 +129,15 @@ def match_names(
         for name in wanted:
             alike = [] if name in found else spare.pop(_folded(name), [])
             if len(alike) > 1:
-                raise InputError(f"{source}: {name!r} could mean {listed(alike)}. Rename one.")
+                raise InputError(f"{title}: {name!r} could mean {listed(alike)}. Rename one.")
             found.update(dict.fromkeys([name], alike[0]) if alike else {})
     return found
 
 
-def checked_names(names: Sequence[str], source: str) -> list[str]:
-    limits.refuse_past(limits.COLUMNS, len(names), f"Columns in {source}", "Select fewer.")
+def checked_names(names: Sequence[str], title: str) -> list[str]:
+    limits.refuse_past(limits.COLUMNS, len(names), f"Columns in {title}", "Select fewer.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(
-            f"{source} has more than one column named {listed(repeated)}. Rename them."
-        )
+        raise InputError(f"{title} has more than one column named {listed(repeated)}. Rename them.")
     return list(names)
 
 
@@ -99,72 +152,18 @@ def joined(tables: Sequence[Table]) -> Table:
                 first.find(name)
     columns = {}
     for name in first.columns:
-        parts = [table.columns[table.find(name)].to_frame("cells") for table in tables]
-        columns[name] = pl.concat(parts, how="vertical_relaxed").to_series()
+        columns[name] = concatenated([table.columns[table.find(name)] for table in tables])
     return dataclasses.replace(
-        first, columns=columns, rows=np.concatenate([t.rows for t in tables])
+        first,
+        columns=columns,
+        rows=np.concatenate([table.rows for table in tables]),
+        notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
     )
 
 
-def as_one(tables: Iterable[Table], source: str) -> Iterator[Table]:
+def as_one(tables: Iterable[Table], title: str) -> Iterator[Table]:
     """Batches from several files, with their rows numbered straight through."""
     done = 0
     for table in tables:
-        yield dataclasses.replace(table, rows=np.arange(len(table)) + done + 1, source=source)
+        yield dataclasses.replace(table, rows=np.arange(len(table)) + done + 1, title=title)
         done += len(table)
-
-
-def is_blank(value: Any) -> bool:
-    """None, or a value that is not equal to itself: NaN, NaT and pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
-
-
-def _series(values: Any) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values
-    if str(values.dtype) == "category":
-        return _series(values.astype(object)).cast(pl.String).cast(pl.Categorical)
-    array = np.asarray(values)
-    if array.dtype.kind == "c":
-        raise InputError("Complex data not supported. Split it into real and imaginary columns.")
-    if array.dtype.kind == "f":
-        return pl.Series(array.astype(np.float64))
-    if array.dtype.kind in "biuMm":
-        units = {"M": "datetime64[us]", "m": "timedelta64[us]"}
-        return pl.Series(array.astype(units.get(array.dtype.kind, array.dtype)))
-    cells = [None if is_blank(cell) else cell for cell in array.tolist()]
-    if all(cell is None or isinstance(cell, float) for cell in cells):
-        return pl.Series(cells, dtype=pl.Float64)
-    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
-
-
-def as_table(X: Any, source: str = "X") -> Table:
-    """From a pandas or Polars frame, an array or nested lists."""
-    if isinstance(X, Table):
-        return X
-    if hasattr(X, "toarray"):
-        raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
-    names: list[Any]
-    if isinstance(X, pl.LazyFrame):
-        X = X.collect()
-    if isinstance(X, pl.DataFrame):
-        names, columns = X.columns, X.get_columns()
-    elif hasattr(X, "iloc") and X.ndim == 2:
-        names, columns = list(X.columns), [column for _, column in X.items()]
-    else:
-        # Objects, so that a list which mixes numbers and text keeps both.
-        X = np.asarray(X, object if isinstance(X, list | tuple) else None)
-        if X.ndim != 2:
-            raise InputError(
-                f"Expected a 2D array of rows and columns, but {source} has shape {X.shape}. "
-                "Reshape your data: X.reshape(1, -1) is one row, and X.reshape(-1, 1) one column."
-            )
-        names, columns = list(range(X.shape[1])), list(X.T)
-    if not names:
-        raise InputError(
-            f"{source} has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
-        )
-    named = names != list(range(len(names)))
-    names = checked_names([str(name) if named else f"x{name}" for name in names], source)
-    series = {name: _series(column) for name, column in zip(names, columns, strict=True)}
-    return Table(series, np.arange(1, len(X) + 1), source, named=named)

@@ -1,1 +1,1 @@
-"""Folds, blending, the scikit-learn interface and the model file."""
+"""The scikit-learn interface, and the rest of what a Python program calls."""

@@ -3,77 +3,93 @@
 import abc
 import dataclasses
 import numbers
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from polytome.data.labels import encode_labels, label_values, match_labels
-from polytome.decisions.policy import DECISIONS, Policy, Thresholds
-from polytome.errors import InputError
-from polytome.estimators.assembly import Encoded, OutOfFold, Task, assemble
-from polytome.estimators.certification import certify
-from polytome.estimators.context import Cluster, FitContext, Progress, no_progress
-from polytome.estimators.ensemble import Plan
-from polytome.estimators.fitted import Fitted
-from polytome.estimators.predictor import Outputs
-from polytome.estimators.settings import whole_number
-from polytome.estimators.weights import checked_sample_weight, group_numbers
+from polytome.data.labels import encode_labels, match_labels
+from polytome.data.table import Table
+from polytome.decisions.policy import DECISIONS, Policy, Promise
+from polytome.errors import InputError, note
+from polytome.estimators.reading import in_pandas
+from polytome.inputs.recognition import ColumnChoices, left_out_notes
+from polytome.model.display import model_card
+from polytome.model.file import write_model
+from polytome.model.fitted import Model, Settings
+from polytome.model.predictor import Outputs
+from polytome.model.scoring import Scoring
+from polytome.runtime.context import Cluster, FitContext, Progress
+from polytome.runtime.settings import whole_number
+from polytome.training import pipeline
+from polytome.training.certification import certify
+from polytome.training.examples import Examples, Labelled
+from polytome.training.recipes import Plan
+from polytome.training.splits import Splitter
+from polytome.training.streaming import Survey
+from polytome.training.weights import normalised
 
-
-def _warn(notes: Sequence[str]) -> None:
-    for note in notes:
-        warnings.warn(note, stacklevel=3)
-
-
-def _same_length(items: Any, labels: np.ndarray) -> None:
-    if len(items) != len(labels):
-        raise InputError(f"X has {len(items)} rows, but y has {len(labels)} labels.")
+POLICY = ("max_error", "coverage", "per_class_coverage", "unknown_rate")
 
 
 class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
-    """Subclasses say how their input is read, and which model families are trained on it."""
+    """Subclasses say how `X` becomes a table, and what is trained on it."""
 
-    fitted_: Fitted
-    out_of_fold_: OutOfFold
+    fitted_: Model
+    out_of_fold_: pipeline.OutOfFold
 
-    def __init__(
-        self,
-        class_weight: Any,
-        max_error: Any,
-        coverage: float,
-        per_class_coverage: bool,
-        unknown_rate: float,
-        random_state: Any,
-    ):
-        self.class_weight = class_weight
-        self.max_error = max_error
-        self.coverage = coverage
-        self.per_class_coverage = per_class_coverage
-        self.unknown_rate = unknown_rate
-        self.random_state = random_state
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments as they are, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     @abc.abstractmethod
-    def items(self, X: Any) -> Any:
-        """`X` as something with a length and a `take` method."""
+    def table_of(self, X: Any) -> Table:
+        """Training items, from whatever a program passed."""
 
     @abc.abstractmethod
-    def _prepare(self, items: Any, task: Task, context: FitContext) -> tuple[Encoded, Plan]: ...
+    def _recipe(self, examples: Examples, n_classes: int, seed: int) -> tuple[ColumnChoices, Plan]:
+        """How the columns are read, and which families are trained."""
 
-    @abc.abstractmethod
-    def batches(self, items: Any) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
-        """The prediction function's arguments, with the reason for any item that cannot be read.
+    def _shared_parameters(self) -> dict[str, Any]:
+        return {
+            n: getattr(self, n) for n in ("folds", "cv", "class_weight", "random_state", *POLICY)
+        }
 
-        There is at least one batch.
-        """
+    def _settings(self, seed: int) -> Settings:
+        """The parameters, with the seed that was drawn, and without data or paths."""
 
-    @abc.abstractmethod
-    def fingerprints(self, *arrays: np.ndarray) -> np.ndarray: ...
+        def saved(value: Any) -> Any:
+            if isinstance(value, BaseClassifier):
+                return value._settings(seed)
+            return seed if isinstance(value, np.random.RandomState) else value
+
+        parameters = {name: saved(value) for name, value in self.get_params(deep=False).items()}
+        return Settings(type(self).__name__, parameters | {"cv": None})
+
+    def _request(self, survey: Survey) -> pipeline.Request:
+        given, classes = self._shared_parameters(), encode_labels(survey.sample.labels).classes
+        policy = Policy().changed(classes.tolist(), **{name: given[name] for name in POLICY})
+        if isinstance(given["random_state"], numbers.Integral):
+            seed = whole_number("random_state", given["random_state"], 0, 2**32 - 1)
+        else:
+            seed = int(check_random_state(given["random_state"]).randint(2**31))
+        examples = survey.sample.where(normalised(survey.sample.weights) > 0)
+        columns, plan = self._recipe(examples, len(classes), seed)
+        if given["folds"] is not None:
+            if given["cv"] is not None:
+                raise InputError("Give either folds or cv, as each decides the split.")
+            folds = whole_number("folds", given["folds"], 1, 50)
+            plan = dataclasses.replace(plan, folds=folds, large=False)
+        splitter = None if given["cv"] is None else Splitter(given["cv"], survey.batches.n_items)
+        rest = (given["class_weight"], policy, seed, self._settings(seed))
+        return pipeline.Request(classes, columns, plan, splitter, *rest)
 
     def fit(
         self,
@@ -89,60 +105,42 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     ) -> Self:
         """Train on folds. Rows that share a value of `groups` stay in one fold.
 
-        `time_limit` is in seconds. A fit that was stopped resumes from the `checkpoints` folder.
+        `y`, `sample_weight` and `groups` may each name a column of `X`. `time_limit` is in seconds.
+        A fit that was stopped resumes from the `checkpoints` folder.
         """
         context = FitContext.checked(progress, time_limit, checkpoints, cluster)
-        return self._fit(X, y, sample_weight, groups, context, self._prepare)
+        labelled = Labelled([(X, y, sample_weight, groups)], self.table_of)
+        return self.fit_survey(Survey.in_memory(labelled), context)
 
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        context: FitContext,
-        prepare: Callable[[Any, Task, FitContext], tuple[Encoded, Plan]],
-    ) -> Self:
-        items, labels = self.items(X), encode_labels(y)
-        _same_length(items, labels.codes)
-        weights = checked_sample_weight(sample_weight, len(items))
-        policy = Policy().changed(labels.classes.tolist(), **self._policy_settings())
-        if isinstance(self.random_state, numbers.Integral):
-            seed = whole_number("random_state", self.random_state, 0, 2**32 - 1)
-        else:
-            seed = int(check_random_state(self.random_state).randint(2**31))
-        groups = None if groups is None else group_numbers(groups, len(items))
-        rows = np.flatnonzero(weights > 0)
-        name = getattr(y, "name", None)
-        target = name if isinstance(name, str) and name else None
-        task = Task(labels, target, weights, groups, self.class_weight, policy, seed).take(rows)
-        data, plan = prepare(items if len(rows) == len(items) else items.take(rows), task, context)
-        _warn(data.private_notes)
-        if data.readable is not None:
-            rows, task = rows[data.readable], task.take(data.readable)
-        self.fitted_, folded = assemble(data, task, plan, context)
-        self.out_of_fold_ = dataclasses.replace(folded, rows=rows[folded.rows])
+    def fit_survey(self, survey: Survey, context: FitContext) -> Self:
+        """The second half of a fit, for a caller that needs the rows that were read."""
+        self.fitted_, self.out_of_fold_ = pipeline.fit(survey, self._request(survey), context)
         self.__dict__.pop("certification_", None)
+        note(*left_out_notes(self.fitted_.schema.left_out), *self.fitted_.notes)
         return self
 
-    def _policy_settings(self) -> dict[str, Any]:
-        names = ("max_error", "coverage", "per_class_coverage", "unknown_rate")
-        return {name: getattr(self, name) for name in names}
+    @property
+    def _model(self) -> Model:
+        if not hasattr(self, "fitted_"):
+            check_is_fitted(self)
+        return self.fitted_
 
     @property
     def classes_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.fitted_.classes
+        return self._model.classes
 
-    def outputs(self, X: Any, thresholds: Thresholds | None = None) -> Outputs:
-        """Probabilities, novelty, decisions and prediction sets, from one pass over `X`."""
-        check_is_fitted(self)
-        parts = []
-        for arrays, problems in self.batches(self.items(X)):
-            if problems:
+    def _outputs(self, X: Any, promise: Promise | None) -> Outputs:
+        scoring, parts = Scoring(self._model, promise), []
+        for predictions in scoring([self._model.schema.table(X)]):
+            if problems := predictions.remarks.unreadable:
                 raise InputError(next(iter(problems.values())))
-            parts.append(self.fitted_.runner(arrays, thresholds))
+            parts.append(predictions.outputs)
+        note(*scoring.remarks.notes)
         return Outputs.joined(parts)
+
+    def outputs(self, X: Any) -> Outputs:
+        """Probabilities, novelty, decisions and prediction sets, from one pass over `X`."""
+        return self._outputs(X, None)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes_`."""
@@ -151,23 +149,35 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def predict(self, X: Any) -> np.ndarray:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
+    def predict_frame(self, X: Any, keep: Sequence[str] | str = (), **policy: Any) -> Any:
+        """The table that `polytome predict` writes: in pandas if `X` is, and otherwise in Polars.
+
+        `keep` names columns to carry along, and keywords override the policy.
+        """
+        promise, keep = self._model.promise_for(**policy), [keep] if isinstance(keep, str) else keep
+        scoring, frames = Scoring(self._model, promise), []
+        for predictions in scoring([self._model.schema.table(X)]):
+            note(*predictions.remarks.unreadable.values())
+            frames.append(predictions.frame(keep, as_text=False))
+        note(*scoring.remarks.notes, *promise.error_notes, *promise.coverage_notes)
+        frame = pl.concat(frames)
+        return in_pandas(frame, X.index) if hasattr(X, "iloc") else frame
+
     def predict_set(
         self, X: Any, coverage: float | None = None, *, per_class: bool | None = None
     ) -> np.ndarray:
         """Which classes stay possible: sets that hold the true one at the asked rate."""
-        check_is_fitted(self)
-        promise = self.fitted_.promise_for(coverage=coverage, per_class_coverage=per_class)
-        _warn(promise.coverage_notes)
-        return self.outputs(X, promise.thresholds).candidates
+        promise = self._model.promise_for(coverage=coverage, per_class_coverage=per_class)
+        note(*promise.coverage_notes)
+        return self._outputs(X, promise).candidates
 
     def decide(
         self, X: Any, max_error: Any = None, *, unknown_rate: float | None = None
     ) -> np.ndarray:
         """'accept', 'unsure' or 'unknown'. `max_error` is a number, or a dict by class."""
-        check_is_fitted(self)
-        promise = self.fitted_.promise_for(max_error=max_error, unknown_rate=unknown_rate)
-        _warn(promise.error_notes)
-        return np.array(DECISIONS)[self.outputs(X, promise.thresholds).decision]
+        promise = self._model.promise_for(max_error=max_error, unknown_rate=unknown_rate)
+        note(*promise.error_notes)
+        return np.array(DECISIONS)[self._outputs(X, promise).decision]
 
     def novelty(self, X: Any) -> np.ndarray:
         """The distance to the training items, where 1 is an ordinary item's."""
@@ -175,10 +185,10 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. Labels may take any form that `fit` accepts."""
-        labels = match_labels(label_values(y, self.classes_), self.classes_)
-        predictions = self.predict_proba(X).argmax(axis=1)
-        _same_length(predictions, labels)
-        return float(np.average(predictions == labels, weights=sample_weight))
+        data = Labelled([(X, y, sample_weight)], self._model.schema.table, self.classes_).whole()
+        predictions = self.predict_proba(data.table).argmax(axis=1)
+        right = predictions == match_labels(data.labels, self.classes_)
+        return float(np.average(right, weights=normalised(data.weights)))
 
     def calibrate(
         self,
@@ -194,33 +204,19 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         Keywords change the policy: `max_error`, `coverage`, `per_class_coverage` and
         `unknown_rate`. `certification_` then says what happened.
         """
-        values, items = label_values(y, self.classes_), self.items(X)
-        _same_length(items, values)
-        if not len(items):
-            raise InputError("There are no items to calibrate on.")
-        changed = self.fitted_.policy.changed(self.classes_.tolist(), **policy)
-        weights = checked_sample_weight(sample_weight, len(items))
-        outputs, fingerprints, done = [], [], 0
-        for arrays, problems in self.batches(items):
-            _warn([f"{reason} It is left out." for reason in problems.values()])
-            weights[[done + position for position in problems]] = 0
-            outputs.append(self.fitted_.runner(arrays))
-            fingerprints.append(self.fingerprints(*arrays))
-            done += len(arrays[0])
-            (progress or no_progress)("Scoring", done, len(items))
-        self.fitted_, self.certification_ = certify(
-            self.fitted_,
-            Outputs.joined(outputs),
-            np.concatenate(fingerprints),
-            values,
-            weights,
-            changed,
-        )
-        _warn(self.certification_.notes)
+        batches = [(X, y, sample_weight)]
+        self.fitted_, self.certification_ = certify(self._model, batches, progress, **policy)
         return self
 
     def save(self, path: str | Path) -> None:
         """Write one file, atomically. `polytome.load` reads it."""
-        from polytome.estimators.persistence import save
+        settings = self._settings(self._model.training.seed)
+        write_model(dataclasses.replace(self._model, settings=settings), path)
 
-        save(self, path)
+    def _repr_html_(self) -> str:
+        return model_card(self.fitted_) if hasattr(self, "fitted_") else super()._repr_html_()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        if hasattr(self, "fitted_"):
+            return {"text/plain": repr(self), "text/html": self._repr_html_()}
+        return super()._repr_mimebundle_()

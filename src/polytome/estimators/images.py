@@ -1,46 +1,32 @@
 """The classifier for images."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
+from sklearn.base import clone
 
 from polytome import limits
-from polytome.data.fingerprints import pixel_fingerprints
-from polytome.data.images import ImageFormat, Images, as_images
-from polytome.errors import InputError, listed
-from polytome.estimators.assembly import Encoded, Task
+from polytome.data.frames import as_photo_table
+from polytome.data.table import Table
+from polytome.errors import InputError, listed, note
 from polytome.estimators.base import BaseClassifier
-from polytome.estimators.context import FitContext, Progress
-from polytome.estimators.ensemble import Plan
-from polytome.estimators.gp_family import GPFamily, GPRecipe
-from polytome.estimators.image_encoding import encode_images, train_autoencoder
-from polytome.estimators.network_families import ConvFamily, MLPFamily
-from polytome.estimators.scenes import find_scenes
-from polytome.estimators.settings import one_of, positive_or_none, whole_number
-from polytome.estimators.tables import MLPClassifier, TableClassifier
-from polytome.features.images import FEATURES, SMALL_SIDE, Colour, Extractor, Pixels
-from polytome.features.weights import DEFAULT_BACKBONE, load_backbone
-from polytome.nn.convnet import ConvRecipe
-from polytome.nn.mlp import MLPRecipe
+from polytome.estimators.tables import TableClassifier
+from polytome.inputs.photo import PhotoKind
+from polytome.inputs.photo_features import FEATURES
+from polytome.inputs.pretrained import DEFAULT_BACKBONE, backbone_name
+from polytome.inputs.recognition import ColumnChoices
+from polytome.model.fitted import Settings
+from polytome.runtime.settings import one_of, positive_or_none, whole_number
+from polytome.training import recipes
+from polytome.training.examples import Examples
 
-_BACKBONE_SIDE = 224
-_TINY_SIDE = 40
-"""Up to here a backbone would see mostly blur."""
-_CNN_SIDE = 64
-_CNN_IMAGES_IF_TINY, _CNN_IMAGES = 2_000, 20_000
-_ONE_HOLDOUT_IMAGES = 20_000
-_MANY_INDUCING_POINTS = 4096
-_BATCH_BYTES = 2**23
-_ON_A_BACKBONE = MLPRecipe((), learning_rate=0.015, fewest_steps=250)
-"""A backbone's classes are nearly linearly separable, and hidden layers only overfit."""
-_DESCRIPTIONS = {
-    "colour": "a colour histogram",
-    "pixels": "raw pixels",
-    "autoencoder": "an autoencoder's code",
-}
+
+def _is_default(name: str, value: Any) -> bool:
+    default = inspect.signature(ImageClassifier).parameters[name].default
+    return value is default or (isinstance(value, float | bool) and value == default)
 
 
 class ImageClassifier(BaseClassifier):
@@ -52,6 +38,13 @@ class ImageClassifier(BaseClassifier):
     the autoencoder.
     """
 
+    features: str | Sequence[str]
+    classifier: str | TableClassifier
+    backbone: str | Path
+    image_size: int | None
+    epochs: float | None
+    unlabelled: Any
+
     def __init__(
         self,
         features: str | Sequence[str] = "auto",
@@ -62,6 +55,7 @@ class ImageClassifier(BaseClassifier):
         epochs: float | None = None,
         unlabelled: Any = None,
         folds: int | None = None,
+        cv: Any = None,
         class_weight: Any = None,
         max_error: Any = None,
         coverage: float = 0.9,
@@ -69,22 +63,30 @@ class ImageClassifier(BaseClassifier):
         unknown_rate: float = 0.01,
         random_state: Any = None,
     ):
-        self.features = features
-        self.classifier = classifier
-        self.backbone = backbone
-        self.image_size = image_size
-        self.epochs = epochs
-        self.unlabelled = unlabelled
-        self.folds = folds
-        super().__init__(
-            class_weight, max_error, coverage, per_class_coverage, unknown_rate, random_state
-        )
+        self._store(locals())
 
-    def items(self, X: Any) -> Images:
-        return as_images(X)
+    def table_of(self, X: Any) -> Table:
+        return as_photo_table(X)
+
+    def _shared_parameters(self) -> dict[str, Any]:
+        """A table classifier's own policy, weights and seed count, unless these are set too."""
+        given = super()._shared_parameters()
+        if not isinstance(self.classifier, TableClassifier):
+            return given
+        inner = self.classifier._shared_parameters()
+        inner = {name: value for name, value in inner.items() if not _is_default(name, value)}
+        outer = {name: value for name, value in given.items() if not _is_default(name, value)}
+        if both := [name for name in outer if name in inner and inner[name] != outer[name]]:
+            note(f"{listed(both)} is set on both classifiers. ImageClassifier's own value is used.")
+        return given | inner | outer
+
+    def _settings(self, seed: int) -> Settings:
+        settings = super()._settings(seed)
+        private = {"backbone": backbone_name(self.backbone), "unlabelled": None}
+        return dataclasses.replace(settings, parameters=settings.parameters | private)
 
     def _choose(self, n_images: int, side: int) -> tuple[tuple[str, ...], str]:
-        """The feature groups, of which a convolutional network has none, and the reason."""
+        """The sets of features, of which a convolutional network has none, and the reason."""
         names = [self.features] if isinstance(self.features, str) else list(self.features)
         if names != ["auto"]:
             if self.classifier == "cnn" or not names:
@@ -95,104 +97,47 @@ class ImageClassifier(BaseClassifier):
         if self.classifier == "cnn":
             return (), ""
         if self.backbone != DEFAULT_BACKBONE:
-            return ("backbone", "colour"), ""
+            return recipes.WITH_A_BACKBONE, ""
         reason = f", chosen for {n_images:,} images of about {side} pixels"
-        enough = _CNN_IMAGES_IF_TINY if side <= _TINY_SIDE else _CNN_IMAGES
-        if self.classifier == "auto" and side <= _CNN_SIDE and n_images >= enough:
-            return (), reason
-        return ("pixels", "colour") if side <= _TINY_SIDE else ("backbone", "colour"), reason
+        return recipes.photo_features(n_images, side, self.classifier == "auto"), reason
 
-    def _format(self, features: tuple[str, ...], side: int, reason: str) -> ImageFormat:
-        if "backbone" in features:
-            size, smallest = _BACKBONE_SIDE, 28
-        else:
-            size, smallest = max(4, min(side, 2 * SMALL_SIDE if features else _CNN_SIDE)), 4
-        if self.image_size is not None:
-            size = whole_number(
-                "image_size", self.image_size, smallest, limits.IMAGE_SIDE if features else 256
-            )
-        words = _DESCRIPTIONS | {"backbone": f"the backbone {self.backbone_name}"}
-        method = " and ".join(words[name] for name in features)
-        method = f"Features are {method}" if features else "A convolutional network reads them"
-        # Photos lose only their edges to a crop, but a character could lose its label.
-        resize: Literal["crop", "stretch"] = "crop" if "backbone" in features else "stretch"
-        return ImageFormat(size, resize, f"{method}{reason}.")
-
-    @property
-    def backbone_name(self) -> str:
-        """Without the folders above it, which are no business of a model file."""
-        path = Path(self.backbone).expanduser()
-        return path.resolve().name if path.exists() else str(self.backbone)
-
-    def _plan(self, features: tuple[str, ...], task: Task) -> Plan:
-        many, head = len(task.weights) >= _ONE_HOLDOUT_IMAGES, self.classifier
-        if not features:
-            plan = Plan([ConvFamily(ConvRecipe(positive_or_none("epochs", self.epochs)))], 5)
-        elif isinstance(head, TableClassifier):
-            plan = head.plan(task)
-        elif one_of("classifier", head, ("auto", "mlp", "gp", "cnn")) == "gp":
-            plan = Plan(
-                [GPFamily(GPRecipe(n_inducing=_MANY_INDUCING_POINTS if many else None), copies=2)],
-                5,
-            )
-        elif head == "mlp":
-            plan = MLPClassifier(epochs=self.epochs).plan(task)
-        else:
-            recipe = _ON_A_BACKBONE if "backbone" in features else MLPRecipe()
-            recipe = dataclasses.replace(recipe, epochs=positive_or_none("epochs", self.epochs))
-            plan = Plan([MLPFamily(recipe), GPFamily()], 5)
-        if self.folds is not None:
-            return dataclasses.replace(plan, folds=whole_number("folds", self.folds, 1, 50))
-        return dataclasses.replace(plan, large=True) if many else plan
-
-    def _extractor(
-        self, name: str, images: Images, form: ImageFormat, seed: int, progress: Progress
-    ) -> Extractor:
-        if name == "backbone":
-            return load_backbone(str(self.backbone), form.size)
-        if name == "autoencoder":
-            others = [] if self.unlabelled is None else [as_images(self.unlabelled)]
-            return train_autoencoder([images, *others], form, seed, progress)
-        return Colour() if name == "colour" else Pixels()
-
-    def _prepare(self, items: Images, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
-        side = items.typical_side()
-        features, reason = self._choose(len(items), side)
+    def _kind(self, table: Table, seed: int) -> PhotoKind:
+        if not table.photos:
+            raise InputError(f"{table.title} holds no photos. Fit a Classifier to a table.")
+        side = next(iter(table.photos.values())).typical_side()
+        features, reason = self._choose(len(table), side)
         if self.unlabelled is not None and "autoencoder" not in features:
             raise InputError(
                 "Only the autoencoder learns from unlabelled images. Add it to the features."
             )
-        form, plan = self._format(features, side, reason), self._plan(features, task)
-        # A convolutional network still needs vectors, to measure novelty in.
-        extractors = {
-            n: self._extractor(n, items, form, task.seed, context.progress)
-            for n in features or ["pixels"]
-        }
-        data = encode_images(items, form, extractors, not features, context)
-        labels = task.labels.codes if data.readable is None else task.labels.codes[data.readable]
-        vectors = data.inputs.vectors
-        if "backbone" in features:
-            group = data.layout.source_names.index("backbone")
-            scenes = find_scenes(lambda rows: data.encoder.unscaled(vectors[rows], group), labels)
-        elif side > _TINY_SIDE:
-            scenes = find_scenes(vectors.__getitem__, labels)
-        else:
-            return data, plan
-        lone = task.labels.classes[scenes.lone_classes]
-        note = (
-            f"Accuracy on new items cannot be estimated for {listed(lone, 10)}: the photos of each "
-            "look like one scene. Add photos of other items, on other days."
-        )
-        return dataclasses.replace(data, scenes=scenes, notes=(note,) * bool(len(lone))), plan
+        size = recipes.photo_size(features, side)
+        if self.image_size is not None:
+            span = 28 if "backbone" in features else 4, limits.IMAGE_SIDE if features else 256
+            size = whole_number("image_size", self.image_size, *span)
+        scenes = recipes.has_scenes(features, side)
+        return PhotoKind(features, size, str(self.backbone), reason, scenes, self.unlabelled, seed)
 
-    def batches(self, items: Images) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
-        form = self.fitted_.schema
-        assert isinstance(form, ImageFormat)
-        count = 32 * max(1, min(32, _BATCH_BYTES // (32 * 3 * form.size**2)))
-        return (((batch.pixels,), batch.problems) for batch in items.decoded(form, count))
+    def _plan(self, features: Sequence[str], n_images: int, n_classes: int) -> recipes.Plan:
+        head, epochs = self.classifier, positive_or_none("epochs", self.epochs)
+        if not isinstance(head, TableClassifier):
+            head = one_of("classifier", head, ("auto", "mlp", "gp", "cnn"))
+            return recipes.Plan(recipes.photo_families(features, head, n_images, epochs))
+        about_columns = ("ignore", "categorical", "use", "missing", "inputs")
+        if unused := [name for name in about_columns if getattr(head, name) is not None]:
+            note(f"The classifier's {listed(unused)} is for a table's columns, and has no effect.")
+        if epochs is not None and "epochs" in head.get_params():
+            head = clone(head).set_params(epochs=epochs)
+        return head.plan(n_images, n_classes)
 
-    def fingerprints(self, *arrays: np.ndarray) -> np.ndarray:
-        return pixel_fingerprints(arrays[0])
+    def _recipe(
+        self, examples: Examples, n_classes: int, seed: int
+    ) -> tuple[ColumnChoices, recipes.Plan]:
+        kind, many = self._kind(examples.table, seed), len(examples) >= recipes.ONE_HOLDOUT_IMAGES
+        plan = dataclasses.replace(self._plan(kind.features, len(examples), n_classes), large=many)
+        # Class folders bring their label along, which must not be learned from.
+        label = examples.table.label_column
+        ignore = [label] if label is not None and label in examples.table.columns else []
+        return ColumnChoices(ignore, kinds=[kind], set_aside=examples.set_aside), plan
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

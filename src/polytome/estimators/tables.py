@@ -1,56 +1,45 @@
 """What the classifiers for tables share, with the blend and the networks."""
 
 import abc
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
-from sklearn.utils.validation import check_is_fitted
 
-from polytome.data.column_types import infer_schema
-from polytome.data.fingerprints import must_repeat, row_fingerprints
-from polytome.data.schema import Rows, Schema
-from polytome.data.table import Table, as_table
-from polytome.decisions.leaks import giveaway_columns
-from polytome.errors import InputError, listed
-from polytome.estimators.assembly import Encoded, Task
+from polytome.data.frames import as_table
+from polytome.data.options import missing_words
+from polytome.data.table import Table
+from polytome.errors import InputError, option
 from polytome.estimators.base import BaseClassifier
-from polytome.estimators.context import Cluster, FitContext, Progress
-from polytome.estimators.ensemble import Plan
-from polytome.estimators.gp_family import FOREST_LIKE, IN_A_BLEND, GPFamily
-from polytome.estimators.members import Family
-from polytome.estimators.network_families import MLPFamily
-from polytome.estimators.settings import one_of, positive_or_none, whole_number
-from polytome.estimators.streaming import Survey, WholeTable, survey
-from polytome.features.columns import fit_column_encoder
-from polytome.features.layout import Role
+from polytome.families.base import Family
+from polytome.families.network import MLPFamily
+from polytome.inputs.base import Kind
+from polytome.inputs.recognition import ColumnChoices
+from polytome.inputs.schema import Schema
 from polytome.limits import INDUCING_POINTS
 from polytome.nn.mlp import ACTIVATIONS, MLPRecipe
-
-_MOST_ROWS_FOR_STEPS = 3000
-"""With more, the networks find sharp cuts for themselves."""
-
-_THOROUGH_ROWS = range(400, 2001)
-"""Here ten folds and longer training are worth their second or two. Larger tables gain little
-from them, and smaller ones are kept quick."""
+from polytome.runtime.context import Cluster, FitContext, Progress
+from polytome.runtime.settings import one_of, positive_or_none, whole_number
+from polytome.training import recipes
+from polytome.training.examples import Examples, Labelled
+from polytome.training.streaming import survey
 
 Names = Sequence[str | int] | str | None
+_FEW_CLASSES = 30
 
 
 def _names(names: Names) -> Sequence[str | int]:
     return () if names is None else [names] if isinstance(names, str | int) else names
 
 
-def _mlp_family(hidden_layer_sizes: Any, activation: str, epochs: float | None) -> MLPFamily:
+def _network(hidden_layer_sizes: Any, activation: str, epochs: float | None) -> MLPRecipe:
     sizes = None
     if hidden_layer_sizes is not None:
         given = np.ravel(hidden_layer_sizes)
         sizes = tuple(whole_number("A layer's size", n, 1, 16_384) for n in given)
     epochs = positive_or_none("epochs", epochs)
-    return MLPFamily(MLPRecipe(sizes, one_of("activation", activation, ACTIVATIONS), epochs))
+    return MLPRecipe(sizes, one_of("activation", activation, ACTIVATIONS), epochs)
 
 
 def inducing_count(n_inducing: int | None, n_rows: int) -> int | None:
@@ -61,24 +50,32 @@ def inducing_count(n_inducing: int | None, n_rows: int) -> int | None:
 
 
 class TableClassifier(BaseClassifier):
-    """Takes arrays, and pandas or Polars frames with text and blanks as they come."""
+    """Takes arrays, frames with text and blanks as they come, and what `polytome.read` gives."""
 
-    folds: int | None
     ignore: Names
     categorical: Names
+    use: Names
+    missing: Any
+    inputs: Sequence[Kind] | None
 
     @abc.abstractmethod
-    def _families(self, task: Task) -> Sequence[Family]: ...
+    def plan(self, n_rows: int, n_classes: int) -> recipes.Plan: ...
 
-    def plan(self, task: Task) -> Plan:
-        folds = self._usual_folds(task) if self.folds is None else self.folds
-        return Plan(self._families(task), whole_number("folds", folds, 1, 50))
+    def table_of(self, X: Any) -> Table:
+        return as_table(X).with_missing(missing_words(self.missing))
 
-    def _usual_folds(self, task: Task) -> int:
-        return 5
-
-    def items(self, X: Any) -> Table:
-        return as_table(X)
+    def _recipe(
+        self, examples: Examples, n_classes: int, seed: int
+    ) -> tuple[ColumnChoices, recipes.Plan]:
+        if n_classes > max(_FEW_CLASSES, len(examples) / 2):
+            raise InputError(
+                f"{examples.target or 'y'!r} has {n_classes:,} different values in "
+                f"{len(examples):,} rows, so it looks like a measurement or an id. Give the column "
+                f"of classes as {option('y')}."
+            )
+        names = (_names(self.ignore), _names(self.categorical), _names(self.use))
+        choices = ColumnChoices(*names, tuple(self.inputs or ()), examples.set_aside)
+        return choices, self.plan(len(examples), n_classes)
 
     def fit_batches(
         self,
@@ -97,65 +94,12 @@ class TableClassifier(BaseClassifier):
         if isinstance(batches, Iterator):
             raise InputError("The batches are read twice. Pass a list, or an object with __iter__.")
         context = FitContext.checked(progress, time_limit, checkpoints, cluster)
-        return self.fit_survey(survey(batches, context.progress), context)
-
-    def fit_survey(self, found: Survey, context: FitContext, target: str | None = None) -> Self:
-        """The second half of `fit_batches`, for a caller that looks at the sample first."""
-
-        def prepare(items: Table, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
-            data, plan = self._prepare(items, task, context)
-            if found.is_whole:
-                return data, plan
-            assert isinstance(data.schema, Schema)
-            parts = (data.encoder, task.labels.classes, data.fingerprints, data.must_repeat)
-            return dataclasses.replace(data, whole=WholeTable(found, data.schema, *parts)), plan
-
-        table, labels, weights, keys, places = found.sample
-        y = labels if target is None else pl.Series(target, labels, pl.String)
-        groups = np.where(keys > 0, keys, None) if keys.any() else None  # type: ignore[call-overload]
-        self._fit(table, y, weights, groups, context, prepare)
-        rows = places[self.out_of_fold_.rows]
-        self.out_of_fold_ = dataclasses.replace(self.out_of_fold_, rows=rows)
-        return self
-
-    def _prepare(self, items: Table, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
-        plan = self.plan(task)
-        schema = infer_schema(items, _names(self.ignore), _names(self.categorical))
-        rows = schema.read(items)
-        encoder, layout = fit_column_encoder(schema, rows)
-        leaks = giveaway_columns((rows.numbers, rows.codes), task.labels.codes)
-        note = (
-            f"By itself, each of these columns gives the label away: "
-            f"{listed(layout.source_names[c] for c in leaks)}. Ignore any that is only known once "
-            "the label is."
-        )
-        notes = (note,) if len(leaks) else ()
-        return Encoded(
-            schema,
-            encoder,
-            layout,
-            encoder.encode(rows),
-            row_fingerprints(rows),
-            must_repeat(rows),
-            notes=notes,
-        ), plan
-
-    def _arrays(self, items: Table) -> tuple[np.ndarray, ...]:
-        rows = self.schema_.read(items, type(self).__name__)
-        return rows.numbers, rows.codes
-
-    def batches(self, items: Table) -> Iterator[tuple[tuple[np.ndarray, ...], dict[int, str]]]:
-        yield self._arrays(items), {}
-
-    def fingerprints(self, *arrays: np.ndarray) -> np.ndarray:
-        return row_fingerprints(Rows(*arrays))
+        return self.fit_survey(survey(Labelled(batches, self.table_of), context.progress), context)
 
     @property
     def schema_(self) -> Schema:
         """The columns that the model reads, their types, and those that it left out."""
-        check_is_fitted(self)
-        assert isinstance(self.fitted_.schema, Schema)
-        return self.fitted_.schema
+        return self._model.schema
 
     @property
     def n_features_in_(self) -> int:
@@ -179,6 +123,12 @@ class Classifier(TableClassifier):
     The parameters are those of `MLPClassifier` and `GPClassifier`, and are listed in docs/api.md.
     """
 
+    hidden_layer_sizes: Any
+    activation: str
+    epochs: float | None
+    n_inducing: int | None
+    families: Sequence[str | Family] | None
+
     def __init__(
         self,
         *,
@@ -186,9 +136,14 @@ class Classifier(TableClassifier):
         activation: str = "silu",
         epochs: float | None = None,
         n_inducing: int | None = None,
+        families: Sequence[str | Family] | None = None,
         folds: int | None = None,
+        cv: Any = None,
         ignore: Names = None,
         categorical: Names = None,
+        use: Names = None,
+        missing: Any = None,
+        inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,
         max_error: Any = None,
         coverage: float = 0.9,
@@ -196,34 +151,19 @@ class Classifier(TableClassifier):
         unknown_rate: float = 0.01,
         random_state: Any = None,
     ):
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.epochs = epochs
-        self.n_inducing = n_inducing
-        self.folds = folds
-        self.ignore = ignore
-        self.categorical = categorical
-        super().__init__(
-            class_weight, max_error, coverage, per_class_coverage, unknown_rate, random_state
-        )
+        self._store(locals())
 
-    def _usual_folds(self, task: Task) -> int:
-        return 10 if len(task.weights) in _THOROUGH_ROWS else 5
-
-    def _families(self, task: Task) -> Sequence[Family]:
-        network = _mlp_family(self.hidden_layer_sizes, self.activation, self.epochs)
-        if len(task.weights) in _THOROUGH_ROWS:
-            network = MLPFamily(network.recipe.thorough())
-        count = inducing_count(self.n_inducing, len(task.weights))
-        return network, GPFamily(dataclasses.replace(IN_A_BLEND, n_inducing=count))
-
-    def _prepare(self, items: Table, task: Task, context: FitContext) -> tuple[Encoded, Plan]:
-        data, plan = super()._prepare(items, task, context)
-        if len(items) > _MOST_ROWS_FOR_STEPS or not data.layout.having(Role.RANK).any():
-            return data, plan
-        recipe = dataclasses.replace(FOREST_LIKE, n_inducing=self.n_inducing)
-        families = [*plan.families, GPFamily(recipe, "stepped Gaussian process")]
-        return data, dataclasses.replace(plan, families=families)
+    def plan(self, n_rows: int, n_classes: int) -> recipes.Plan:
+        network = _network(self.hidden_layer_sizes, self.activation, self.epochs)
+        ours = recipes.table_families(n_rows, network, inducing_count(self.n_inducing, n_rows))
+        asked = recipes.table_blend(n_rows) if self.families is None else self.families
+        families = [
+            each if isinstance(each, Family) else ours[one_of("A family", each, ours)]
+            for each in ([asked] if isinstance(asked, str | Family) else asked)
+        ]
+        if not families or len({each.name for each in families}) < len(families):
+            raise InputError("families must list at least one family, and each with its own name.")
+        return recipes.Plan(families, recipes.table_folds(n_rows))
 
 
 class MLPClassifier(TableClassifier):
@@ -232,6 +172,10 @@ class MLPClassifier(TableClassifier):
     With None, `hidden_layer_sizes` and `epochs` follow the number of rows.
     """
 
+    hidden_layer_sizes: Any
+    activation: str
+    epochs: float | None
+
     def __init__(
         self,
         hidden_layer_sizes: Any = None,
@@ -239,8 +183,12 @@ class MLPClassifier(TableClassifier):
         activation: str = "silu",
         epochs: float | None = None,
         folds: int | None = None,
+        cv: Any = None,
         ignore: Names = None,
         categorical: Names = None,
+        use: Names = None,
+        missing: Any = None,
+        inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,
         max_error: Any = None,
         coverage: float = 0.9,
@@ -248,15 +196,8 @@ class MLPClassifier(TableClassifier):
         unknown_rate: float = 0.01,
         random_state: Any = None,
     ):
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.epochs = epochs
-        self.folds = folds
-        self.ignore = ignore
-        self.categorical = categorical
-        super().__init__(
-            class_weight, max_error, coverage, per_class_coverage, unknown_rate, random_state
-        )
+        self._store(locals())
 
-    def _families(self, task: Task) -> Sequence[Family]:
-        return [_mlp_family(self.hidden_layer_sizes, self.activation, self.epochs)]
+    def plan(self, n_rows: int, n_classes: int) -> recipes.Plan:
+        network = _network(self.hidden_layer_sizes, self.activation, self.epochs)
+        return recipes.Plan([MLPFamily(network)])

@@ -2,23 +2,22 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 import onnxruntime
-from sklearn.utils.validation import check_is_fitted
 
-from polytome import atomic, gp, limits
-from polytome.data.schema import Schema
+from polytome import gp, limits
 from polytome.decisions.policy import DECISIONS
 from polytome.errors import InputError
-from polytome.estimators.base import BaseClassifier
-from polytome.estimators.fitted import Fitted
-from polytome.estimators.gp_member import GPMember
-from polytome.export.graph import OUTPUTS, build_graph, input_names
+from polytome.export.graph import build_graph
+from polytome.export.inputs import OUTPUTS, fed
+from polytome.model.fitted import as_model
+from polytome.model.lengthscales import gp_members
+from polytome.runtime import atomic
 
 TOLERANCE = 1e-4
-_ROWS, _IMAGES = 200, 6
 
 
 @dataclass(frozen=True)
@@ -27,44 +26,25 @@ class Check:
     largest_difference: float
 
 
-def _probes(fitted: Fitted) -> tuple[tuple[np.ndarray, ...], dict[str, np.ndarray]]:
-    """Inputs as the model and as the graph take them, with blanks and unseen categories."""
-    random, schema = np.random.default_rng(0), fitted.schema
-    if not isinstance(schema, Schema):
-        blocks = random.integers(0, 256, (_IMAGES, 4, 4, 3), np.uint8)
-        places = np.arange(schema.size) * 4 // schema.size
-        pixels = np.ascontiguousarray(blocks[:, places][:, :, places])
-        return (pixels,), {"image": pixels}
-    encoder, names = fitted.predictor.encoder, input_names(schema)
-    near = random.choice(encoder.donors, _ROWS) + random.normal(
-        0, 0.3, (_ROWS, len(schema.numbers))
-    )
-    numbers = near * encoder.scale + encoder.centre
-    numbers[random.random(numbers.shape) < 0.05] = np.nan
-    codes = random.integers(
-        [c.n_codes for c in schema.categories], size=(_ROWS, len(schema.categories))
-    )
-    feed = {names[c.name]: v.copy() for c, v in zip(schema.numbers, numbers.T, strict=True)}
-    for column, values in zip(schema.categories, codes.T, strict=True):
-        feed[names[column.name]] = np.array(["\tunseen", "", *column.vocabulary], object)[values]
-    return (numbers, codes.astype(np.int32)), feed
-
-
-def export_onnx(model: BaseClassifier, path: str | Path) -> Check:
+def export_onnx(model: Any, path: str | Path) -> Check:
     """Write the model as one ONNX file, if ONNX Runtime gives the same answers from it."""
-    check_is_fitted(model)
-    stacks = [stack for each in model.fitted_.predictor.ensembles for stack in each.stacks]
-    if any(isinstance(s, GPMember) and not isinstance(s.model, gp.PosteriorMean) for s in stacks):
+    model = as_model(model)
+    members = gp_members(model.predictor.ensembles)
+    if any(not isinstance(member.model, gp.PosteriorMean) for member in members):
         raise InputError(
             "This GP predicts through a Cholesky factor, which ONNX lacks. To export a GP, keep "
             "calibration, a named kernel, and the default likelihood and inference."
         )
-    size = sum(array.nbytes for array in jax.tree.leaves(model.fitted_.predictor))
+    size = sum(array.nbytes for array in jax.tree.leaves(model.predictor))
     limits.refuse_past(limits.ONNX_BYTES, size, "Bytes of weights", "Use `polytome serve`.")
     content = build_graph(model).SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    arrays, feed = _probes(model.fitted_)
-    expected, largest = model.fitted_.runner(arrays), 0.0
+    random = np.random.default_rng(0)
+    blocks = zip(model.predictor.encoders, model.schema.block_inputs, strict=True)
+    probes = [encoder.probes(inputs, random) for encoder, inputs in blocks]
+    arrays = [block[: min(map(len, probes))] for block in probes]
+    feed = fed(model.schema, arrays)
+    expected, largest = model.runner(arrays), 0.0
     for rows in (slice(None), slice(1)):
         probabilities, _, decisions = session.run(
             OUTPUTS, {name: v[rows] for name, v in feed.items()}

@@ -25,8 +25,8 @@ from polytome.gp.kernels import Kernel
 from polytome.gp.likelihoods import Softmax
 from polytome.gp.linalg import jittered_cholesky, lower_inverse, matmul
 from polytome.gp.svgp import SVGP
-from polytome.pacing import Pacer
-from polytome.shapes import bucket, padded
+from polytome.runtime.pacing import Pacer
+from polytome.runtime.shapes import bucket, padded
 
 CHUNK_CELLS = 2**25
 """The most features (rows x M) that are held at once."""

@@ -19,8 +19,8 @@ from polytome.gp.checks import checked_result
 from polytome.gp.linalg import matmul
 from polytome.gp.parameters import log_prior, partition
 from polytome.gp.svgp import SVGP
-from polytome.runtime import one_blas_thread
-from polytome.sources import shuffled_rows
+from polytome.runtime.sources import shuffled_rows
+from polytome.runtime.threads import one_blas_thread
 
 P = ParamSpec("P")
 _CURVATURE_PAIRS = 50

@@ -18,7 +18,7 @@ from polytome.gp.fitting import checked_weights
 from polytome.gp.linalg import matmul
 from polytome.gp.parameters import freeze, log_prior, parameters, partition
 from polytome.gp.svgp import SVGP, in_blocks
-from polytome.runtime import core_count, one_blas_thread
+from polytome.runtime.threads import core_count, one_blas_thread
 
 
 class Draws(eqx.Module):

@@ -18,8 +18,8 @@ from jax import Array
 
 from polytome.gp.kernels import Matern52
 from polytome.gp.linalg import lower_inverse, matmul, squared_distances
-from polytome.shapes import bucket, padded
-from polytome.sources import Batch, Source, sample
+from polytome.runtime.shapes import bucket, padded
+from polytome.runtime.sources import Batch, Source, sample
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _subset(
         first = np.unique(batch.groups, return_index=True)[1]
         weights = np.where(np.isin(np.arange(len(weights)), first), weights, 0)
     one_hot = (batch.labels[:, None] == np.arange(bucket(n_classes, 32))) & (weights > 0)[:, None]
-    X = padded((batch.inputs.vectors - centre).astype(np.float32), shape)
+    X = padded((batch.features.vectors - centre).astype(np.float32), shape)
     return _Subset(X, padded(one_hot.astype(np.float32), [rows]), padded(weights, [rows]), groups)
 
 
@@ -150,7 +150,7 @@ def learn_metric(
     columns. With `grouped`, whole groups are left out; otherwise a group is one repeated row.
     """
     some = sample(source, 2048, seed)
-    vectors = some.inputs.vectors.astype(np.float64)
+    vectors = some.features.vectors.astype(np.float64)
     centre, spread = vectors.mean(axis=0), vectors.var(axis=0)
     n_columns, small = len(spread), len(source) < recipe.small_data_rows
     # Few widths, as columns cost little beside the inverse, and each width compiles again.

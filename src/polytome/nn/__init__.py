@@ -2,11 +2,11 @@
 
 from polytome.nn.layers import Dense, Network, Noise
 from polytome.nn.losses import cross_entropy, one_hot, softmax, softmax_cross_entropy
-from polytome.nn.training import Checkpoint, Schedule, predict_logits, train
+from polytome.nn.training import Milestone, Schedule, predict_logits, train
 
 __all__ = [
-    "Checkpoint",
     "Dense",
+    "Milestone",
     "Network",
     "Noise",
     "Schedule",

@@ -9,7 +9,7 @@ from jax import Array
 from polytome.nn.convnet import channels_in, unit_pixels
 from polytome.nn.layers import Convolution, Dense, Network, Noise
 from polytome.nn.training import Schedule
-from polytome.sources import Inputs
+from polytome.runtime.sources import Features
 
 _CODE_SIZE = 32
 _CHANNELS = 32
@@ -46,15 +46,15 @@ class Autoencoder(Network):
         self.expand = Dense.random(_CODE_SIZE, cells, random)
         self.paint = Convolution.random(3, _CHANNELS, _SHRINK**2 * channels, 1, random)
 
-    def __call__(self, inputs: Inputs, noise: Noise | None = None) -> Array:
+    def __call__(self, features: Features, noise: Noise | None = None) -> Array:
         """The logit of each reconstructed pixel."""
-        n, side = inputs.raw.shape[:2]
+        n, side = features.pixels.shape[:2]
         cells = -(-side // _SHRINK)
-        x = jax.nn.relu(self.expand(self.encoder(inputs.raw))).reshape(n, cells, cells, -1)
+        x = jax.nn.relu(self.expand(self.encoder(features.pixels))).reshape(n, cells, cells, -1)
         tiles = self.paint(x).reshape(n, cells, cells, _SHRINK, -1).transpose(0, 1, 3, 2, 4)
         return tiles.reshape(n, cells * _SHRINK, cells * _SHRINK, -1)[:, :side, :side]
 
-    def losses(self, inputs: Inputs, labels: Array, noise: Noise) -> Array:
-        logits = self(inputs)
-        target = unit_pixels(inputs.raw, logits.shape[3])
+    def losses(self, features: Features, labels: Array, noise: Noise) -> Array:
+        logits = self(features)
+        target = unit_pixels(features.pixels, logits.shape[3])
         return (jnp.logaddexp(logits, 0) - target * logits).mean(axis=(1, 2, 3))

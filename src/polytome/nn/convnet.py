@@ -10,7 +10,7 @@ from jax import Array
 
 from polytome.nn.layers import Convolution, Dense, Network, Noise, output_layer
 from polytome.nn.training import Schedule
-from polytome.sources import Inputs
+from polytome.runtime.sources import Features
 
 _SMALLEST_MAP = 4
 
@@ -78,8 +78,8 @@ class ConvNet(Network):
         self.hidden = Dense.random(side * side * width, recipe.dense_size, random)
         self.output = output_layer(recipe.dense_size, class_weights)
 
-    def __call__(self, inputs: Inputs, noise: Noise | None = None) -> Array:
-        x = unit_pixels(inputs.raw, self.convolutions[0].weight.shape[2])
+    def __call__(self, features: Features, noise: Noise | None = None) -> Array:
+        x = unit_pixels(features.pixels, self.convolutions[0].weight.shape[2])
         x = 2 * (x if noise is None else shifted(x, noise)) - 0.5
         for convolution in self.convolutions:
             x = jax.nn.relu(convolution(x))

@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from polytome.nn.losses import one_hot, softmax_cross_entropy
-from polytome.shapes import bucket, padded
-from polytome.sources import Inputs
+from polytome.runtime.shapes import bucket, padded
+from polytome.runtime.sources import Features
 
 Weights = np.ndarray | Array
 
@@ -93,12 +93,12 @@ class Network(eqx.Module):
     """A function from a batch's inputs to logits. `noise` is given only in training."""
 
     @abc.abstractmethod
-    def __call__(self, inputs: Inputs, noise: Noise | None = None) -> Array: ...
+    def __call__(self, features: Features, noise: Noise | None = None) -> Array: ...
 
-    def losses(self, inputs: Inputs, labels: Array, noise: Noise) -> Array:
-        logits = self(inputs, noise)
+    def losses(self, features: Features, labels: Array, noise: Noise) -> Array:
+        logits = self(features, noise)
         return softmax_cross_entropy(logits, one_hot(labels, logits.shape[-1]))
 
-    def prepared(self, inputs: Inputs) -> Inputs:
+    def prepared(self, features: Features) -> Features:
         """A chance to pad NumPy inputs to a shape that is already compiled."""
-        return inputs
+        return features

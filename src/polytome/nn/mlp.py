@@ -12,8 +12,8 @@ from jax import Array
 
 from polytome.nn.layers import Dense, Fixed, Network, Noise, Weights, output_layer
 from polytome.nn.training import Schedule
-from polytome.shapes import bucket, padded
-from polytome.sources import Inputs
+from polytome.runtime.shapes import bucket, padded
+from polytome.runtime.sources import Features
 
 ACTIVATIONS = {
     "silu": jax.nn.silu,
@@ -109,10 +109,10 @@ class Settings(Fixed):
 
 
 def _ramps(
-    sample: np.ndarray, used: np.ndarray, binned: np.ndarray, groups: np.ndarray, recipe: MLPRecipe
+    sample: np.ndarray, used: np.ndarray, binned: np.ndarray, origins: np.ndarray, recipe: MLPRecipe
 ) -> tuple[Ramps, int]:
     # A category's indicators share a learned scale, and each ramp has its own.
-    shared = np.unique(groups[used], return_inverse=True)[1]
+    shared = np.unique(origins[used], return_inverse=True)[1]
     rows = [(i, g, 1.0, 0.0, -1e4, 1e4) for i, g in zip(np.flatnonzero(used), shared, strict=True)]
     room = recipe.most_ramps // max(1, binned.sum())
     for index in np.flatnonzero(binned) if room > 1 else ():
@@ -143,7 +143,7 @@ class MLP(Network):
         sample: np.ndarray,
         used: np.ndarray,
         binned: np.ndarray,
-        groups: np.ndarray,
+        origins: np.ndarray,
         category_sizes: tuple[int, ...],
         class_weights: np.ndarray,
         recipe: MLPRecipe,
@@ -151,7 +151,7 @@ class MLP(Network):
     ):
         """`sample` holds input vectors, whose entries the next three describe."""
         random = np.random.default_rng(seed)
-        self.ramps, n_ramps = _ramps(sample, used, binned, groups, recipe)
+        self.ramps, n_ramps = _ramps(sample, used, binned, origins, recipe)
         self.activation = recipe.activation
         offsets = np.cumsum([0, *category_sizes], dtype=np.int32)
         self.settings = Settings(np.array(recipe.dropout, np.float32), offsets[:-1])
@@ -167,15 +167,15 @@ class MLP(Network):
             layers[0] = Dense(layers[0].weight * gain, layers[0].bias, hidden=True)
         self.layers = (*layers, output_layer(sizes[-1], class_weights))
 
-    def prepared(self, inputs: Inputs) -> Inputs:
-        shape = (len(inputs.vectors), len(self.ramps.source))
-        return Inputs(padded(inputs.vectors, shape), inputs.raw)
+    def prepared(self, features: Features) -> Features:
+        shape = (len(features.vectors), len(self.ramps.source))
+        return features._replace(vectors=padded(features.vectors, shape))
 
-    def __call__(self, inputs: Inputs, noise: Noise | None = None) -> Array:
-        x = self.ramps(inputs.vectors)
+    def __call__(self, features: Features, noise: Noise | None = None) -> Array:
+        x = self.ramps(features.vectors)
         scales = jnp.take(self.scales, self.ramps.group, mode="clip")
         if self.embeddings is not None:
-            codes = inputs.raw + self.settings.code_offsets[None]
+            codes = features.codes + self.settings.code_offsets[None]
             embedded = jnp.take(self.embeddings, codes, axis=0, mode="clip")
             x = jnp.concatenate([x, embedded.reshape(x.shape[0], -1)], axis=1)
             scales = jnp.pad(scales, (0, x.shape[1] - len(scales)), constant_values=1)

@@ -15,11 +15,11 @@ from jax import Array
 
 from polytome.errors import NumericalError
 from polytome.nn.layers import Convolution, Dense, Fixed, Network, Noise
-from polytome.pacing import Pacer
-from polytome.shapes import padded
-from polytome.sources import Batch, Inputs, Source
+from polytome.runtime.pacing import Pacer
+from polytome.runtime.shapes import padded
+from polytome.runtime.sources import Batch, Features, Source
 
-_CHECKPOINTS = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
+_MILESTONES = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
 _PREDICTION_ROWS = 256
 _CALL_CELLS = 2**20
 """The input of one compiled call, which runs as many steps as fit."""
@@ -53,11 +53,11 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Milestone:
     network: Network
     step: int
     loss: float
-    """The mean training loss since the last checkpoint."""
+    """The mean training loss since the last milestone."""
 
 
 class _State(NamedTuple):
@@ -69,7 +69,7 @@ class _State(NamedTuple):
 
 
 class _Step(NamedTuple):
-    inputs: Inputs
+    features: Features
     labels: Any
     weights: Any
     rate: Any
@@ -98,7 +98,7 @@ def _split(network: Network) -> tuple[Network, Network, Network]:
 def _step(state: _State, fixed: Network, step: _Step, decay: Array, scale_rate: Array) -> _State:
     def loss(hidden: Network, rest: Network) -> Array:
         network = eqx.combine(hidden, rest, fixed)
-        return (network.losses(step.inputs, step.labels, Noise(step.seed)) * step.weights).mean()
+        return (network.losses(step.features, step.labels, Noise(step.seed)) * step.weights).mean()
 
     value, gradients = jax.value_and_grad(loss, (0, 1))(state.hidden, state.rest)
     orthogonal, muon = _MUON.update(gradients[0], state.muon)
@@ -153,7 +153,7 @@ class _Position(NamedTuple):
     step: int = 0
     """In the schedule, which a time limit can skip through."""
     unreported: int = 0
-    """Steps taken since the last checkpoint."""
+    """Steps taken since the last milestone."""
 
 
 class _Report(NamedTuple):
@@ -173,31 +173,31 @@ def _resumed(state: _State, pacer: Pacer) -> tuple[_State, _Position, list[_Repo
 
 
 def _steps(network: Network, batch: Batch, schedule: Schedule, at: _Position, seed: int) -> _Step:
-    rows = (network.prepared(batch.inputs), batch.labels, batch.weights.astype(np.float32))
-    inputs, labels, weights = jax.tree.map(
+    rows = (network.prepared(batch.features), batch.labels, batch.weights.astype(np.float32))
+    features, labels, weights = jax.tree.map(
         lambda a: a.reshape(len(a) // schedule.batch_size, schedule.batch_size, *a.shape[1:]), rows
     )
     numbers = at.step + np.arange(len(labels))
     seeds = (seed + numbers).astype(np.uint32)
-    return _Step(inputs, labels, weights, schedule.rates(numbers).astype(np.float32), seeds)
+    return _Step(features, labels, weights, schedule.rates(numbers).astype(np.float32), seeds)
 
 
 def train(
     network: Network, source: Source, schedule: Schedule, seed: int, pacer: Pacer | None = None
-) -> Iterator[Checkpoint]:
-    """Train, yielding checkpoints along the way. The last is the finished network."""
+) -> Iterator[Milestone]:
+    """Train, yielding milestones along the way. The last is the finished network."""
     (state, fixed), pacer, fused = _start(network), pacer or Pacer(), 1
     state, at, reports = _resumed(state, pacer)
     if schedule.fuse_steps:
-        row = network.prepared(next(source.in_order(1)).inputs)
+        row = network.prepared(next(source.in_order(1)).features)
         fused = int(np.clip(_CALL_CELLS // (schedule.batch_size * row.vectors.size), 1, 32))
     settings = np.float32(schedule.weight_decay), np.float32(schedule.scale_rate)
 
-    def checkpoint(report: _Report) -> Checkpoint:
+    def milestone(report: _Report) -> Milestone:
         trained = eqx.combine(report.hidden, report.rest, jax.device_get(fixed))
-        return Checkpoint(trained, int(report.step), float(report.loss))
+        return Milestone(trained, int(report.step), float(report.loss))
 
-    yield from map(checkpoint, reports)
+    yield from map(milestone, reports)
     batches = itertools.islice(source.shuffled(fused * schedule.batch_size, seed), at.calls, None)
     while at.step < schedule.steps:
         count = min(fused, schedule.steps - at.step)
@@ -206,7 +206,7 @@ def train(
         state = jax.block_until_ready(_run(state, fixed, steps, np.int32(count), *settings))
         # Skipping ahead in the schedule still ends on a low rate, which stopping would not.
         step = max(at.step + count, int(min(pacer.share_due(), 1) * schedule.steps))
-        due = any(at.step < round(share * schedule.steps) <= step for share in _CHECKPOINTS)
+        due = any(at.step < round(share * schedule.steps) <= step for share in _MILESTONES)
         at = _Position(at.calls + 1, step, at.unreported + count)
         if due:
             hidden, rest, loss = jax.tree.map(np.array, (state.hidden, state.rest, state.loss))
@@ -217,20 +217,20 @@ def train(
                 state._replace(loss=jax.device_put(np.float32(0))),
                 at._replace(unreported=0),
             )
-            yield checkpoint(reports[-1])
+            yield milestone(reports[-1])
         pacer.keep(functools.partial(jax.tree.leaves, (len(reports), state, at, reports)))
 
 
 @jax.jit
-def _forward(network: Network, inputs: Inputs) -> Array:
-    return network(inputs)
+def _forward(network: Network, features: Features) -> Array:
+    return network(features)
 
 
 def predict_logits(network: Network, source: Source) -> np.ndarray:
     """The network's output for every row of `source`, in order."""
     on_device, parts = jax.device_put(network), []
     for batch in source.in_order(_PREDICTION_ROWS):
-        inputs = Inputs(*(padded(part, [_PREDICTION_ROWS]) for part in batch.inputs))
-        logits = _forward(on_device, network.prepared(inputs))
+        features = Features(*(padded(part, [_PREDICTION_ROWS]) for part in batch.features))
+        logits = _forward(on_device, network.prepared(features))
         parts.append(np.asarray(logits)[: len(batch.labels)])
     return np.concatenate(parts)

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from polytome.lazy import lazy_names
-from polytome.report.findings import Findings, evaluate
+from polytome.report.evaluation import evaluate, evaluate_batches, out_of_fold
+from polytome.report.findings import Findings
 
 if TYPE_CHECKING:
     from polytome.report.page import write_report
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Findings",
     "evaluate",
+    "evaluate_batches",
+    "out_of_fold",
     "plot_confusion",
     "plot_error_curve",
     "plot_importance",

@@ -1,9 +1,11 @@
 """The wrong answers that are worth a person's look, kept within a bounded memory."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from polytome.data.table import Table
 from polytome.decisions import metrics
 from polytome.decisions.tally import Outcomes
 
@@ -19,7 +21,8 @@ class Case:
     prediction: str
     confidence: float
     label_probability: float
-    position: int
+    photo: Any
+    """What to show of it, if it is one."""
 
 
 class WrongAnswers:
@@ -28,11 +31,15 @@ class WrongAnswers:
         self._outcomes: Outcomes | None = None
         self._details = np.zeros((0, 3), object)
 
-    def add(
-        self, outcomes: Outcomes, names: np.ndarray, labels: np.ndarray, positions: np.ndarray
-    ) -> None:
+    def add(self, outcomes: Outcomes, items: Table, labels: np.ndarray) -> None:
         wrong = outcomes.labels != outcomes.predictions
-        details = [array[wrong].astype(object) for array in (names, labels, positions)]
+        photos = np.full(wrong.sum(), None, object)
+        for images in items.photos.values():
+            photos = np.fromiter(images.take(np.flatnonzero(wrong)).items, object)
+        details = [
+            *(array[wrong].astype(object) for array in (items.item_names[1], labels)),
+            photos,
+        ]
         self._details = np.concatenate([self._details, np.column_stack(details)])
         parts = [] if self._outcomes is None else [self._outcomes]
         self._outcomes = kept = Outcomes.joined([*parts, outcomes.take(wrong)])
@@ -55,9 +62,9 @@ class WrongAnswers:
                 str(self._classes[said]),
                 confidence,
                 chance,
-                position,
+                photo,
             )
-            for (name, text, position), label, said, confidence, chance in zip(
+            for (name, text, photo), label, said, confidence, chance in zip(
                 self._details[rows], *numbers, strict=True
             )
         ]

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from polytome.data.images import Images
-from polytome.data.labels import label_values, match_labels
+from polytome.data.labels import match_labels
 from polytome.data.table import Table
 from polytome.decisions import metrics
 from polytome.decisions.policy import percent
 from polytome.decisions.tally import Tally
-from polytome.errors import InputError
-from polytome.estimators.base import BaseClassifier
-from polytome.estimators.fitted import Fitted
+from polytome.model.display import Rows, card
+from polytome.model.fitted import Model
+from polytome.model.predictor import Outputs
+from polytome.model.wording import promise_in_words
 from polytome.report.cases import Case, WrongAnswers
 from polytome.report.importance import column_importance
-from polytome.report.wording import promise_in_words
 
+_CONFUSIONS_SHOWN = 10
 _SCORES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -33,42 +33,47 @@ _SCORES = {
 class Findings:
     """Fed with `add`, a batch at a time, before anything is asked of it."""
 
-    def __init__(self, fitted: Fitted, items: Table | Images, out_of_fold: bool = False):
-        """For a table, any sample of its rows will do as `items`."""
-        self.fitted, self.items, self.out_of_fold = fitted, items, out_of_fold
-        self.tally = Tally(fitted.promise, len(fitted.classes))
-        self.notes = list(fitted.promise.notes)
-        self._wrong = WrongAnswers(fitted.classes)
+    def __init__(self, model: Model, out_of_fold: bool = False):
+        self.model, self.out_of_fold = model, out_of_fold
+        self.tally = Tally(model.promise, len(model.classes))
+        self.notes = list(model.notes if out_of_fold else model.promise.notes)
+        self._wrong = WrongAnswers(model.classes)
+        self._sample: Table | None = None
 
-    def add(
-        self,
-        probabilities: np.ndarray,
-        novelty: np.ndarray,
-        labels: np.ndarray,
-        names: np.ndarray,
-        positions: np.ndarray,
-    ) -> np.ndarray:
-        """`positions` say where images are in `items`. Returns the labels that the model lacks."""
-        codes = match_labels(labels, self.fitted.classes)
-        self._wrong.add(self.tally.add(probabilities, codes, novelty), names, labels, positions)
+    def add(self, items: Table, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        """Returns the labels that the model lacks."""
+        self._sample = items if self._sample is None else self._sample
+        codes = match_labels(labels, self.model.classes)
+        self._wrong.add(
+            self.tally.add(outputs.probabilities, codes, outputs.novelty), items, labels
+        )
         return labels[codes < 0]
 
     @functools.cached_property
     def metrics(self) -> metrics.Metrics:
-        return metrics.measure(self.tally, self.fitted.classes.tolist())
+        return metrics.measure(self.tally, self.model.classes.tolist())
 
     @functools.cached_property
     def importance(self) -> dict[str, float]:
-        """For a table, each column's effect; for images, each feature group's share."""
-        if isinstance(self.items, Table):
-            return column_importance(self.fitted, self.items)
-        return dict(self.fitted.training.feature_shares)
+        """Each column's effect; or, where items are files, each set of features' share."""
+        if self.model.schema.reads_files or self._sample is None:
+            return dict(self.model.training.feature_shares)
+        return column_importance(self.model, self._sample)
+
+    @functools.cached_property
+    def confusions(self) -> list[tuple[str, str, int]]:
+        """The commonest, each as the true class, the predicted one and a count."""
+        counts, names = self.metrics.confusion.copy(), self.model.classes
+        np.fill_diagonal(counts, 0)
+        worst = np.argsort(-counts, axis=None, kind="stable")[:_CONFUSIONS_SHOWN]
+        pairs = zip(*np.unravel_index(worst, counts.shape), strict=True)
+        return [(names[a], names[b], counts[a, b]) for a, b in pairs if counts[a, b]]
 
     @functools.cached_property
     def broken_promises(self) -> list[str]:
         if self.out_of_fold:
             return []
-        return metrics.broken_promises(self.tally, self.fitted.classes.tolist())
+        return metrics.broken_promises(self.tally, self.model.classes.tolist())
 
     @functools.cached_property
     def mistakes(self) -> list[Case]:
@@ -79,6 +84,11 @@ class Findings:
     def suspects(self) -> list[Case]:
         """The labels that the model confidently disputes, the most doubtful first."""
         return self._wrong.suspects(self.tally.totals.classes[1])
+
+    @property
+    def item_key(self) -> str:
+        """What a case's `item` is: a row or a file."""
+        return "row" if self._sample is None else self._sample.item_names[0]
 
     @property
     def headline(self) -> str:
@@ -103,7 +113,7 @@ class Findings:
 
     @property
     def promise(self) -> str:
-        return promise_in_words(self.fitted)
+        return promise_in_words(self.model)
 
     def score_rows(self) -> list[tuple[str, str, str]]:
         """Each score's name, value and 95% interval, as text."""
@@ -116,21 +126,21 @@ class Findings:
 
     def as_json(self) -> dict[str, Any]:
         def cases(some: Sequence[Case]) -> list[dict[str, Any]]:
-            return [{k: v for k, v in vars(case).items() if k != "position"} for case in some]
+            return [{k: v for k, v in vars(case).items() if k != "photo"} for case in some]
 
         def records(array: np.ndarray, *names: str) -> list[dict[str, float | None]]:
             rows = array.astype(object)
             rows[np.isnan(array)] = None
             return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
 
-        m, curves = self.metrics, self.fitted.training.curves
+        m, curves = self.metrics, self.model.training.curves
         return dataclasses.asdict(m) | {
             "summary": self.headline,
             "basis": "estimated" if self.out_of_fold else "measured",
             "promise": self.promise,
-            "promise_basis": self.fitted.evidence.basis,
+            "promise_basis": self.model.evidence.basis,
             "broken_promises": self.broken_promises,
-            "classes": self.fitted.classes.tolist(),
+            "classes": self.model.classes.tolist(),
             "confusion": m.confusion.tolist(),
             "reliability": records(m.reliability, "confidence", "accuracy", "items"),
             "error_curve": records(m.error_curve, "accepted", "error"),
@@ -143,13 +153,25 @@ class Findings:
             "notes": list(self.notes),
         }
 
+    def __repr__(self) -> str:
+        return f"{self.headline} {self.basis}"
 
-def evaluate(model: BaseClassifier, X: Any, y: Any) -> Findings:
-    """Score a fitted classifier on labelled items, for the plots and `write_report`."""
-    values, items = label_values(y, model.classes_), model.items(X)
-    if len(items) != len(values) or not len(items):
-        raise InputError(f"Give items, each with a label. X has {len(items)}, and y {len(values)}.")
-    outputs, findings = model.outputs(items), Findings(model.fitted_, items)
-    positions = np.arange(len(items))
-    findings.add(outputs.probabilities, outputs.novelty, values, positions + 1, positions)
-    return findings
+    def _repr_html_(self) -> str:
+        weakest = sorted(self.metrics.per_class, key=lambda c: 2 if c.f1 is None else c.f1)
+        classes = [
+            (
+                c.name,
+                c.count,
+                "" if c.recall is None else percent(c.recall),
+                c.accepted,
+                c.accepted_wrong,
+            )
+            for c in weakest
+        ]
+        tables: dict[tuple[str, ...], Rows] = {
+            ("Score", "Value", "95% interval"): self.score_rows(),
+            ("Class", "Items", "Found", "Accepted as it", "Wrongly"): classes,
+            ("True class", "Taken for", "Items"): self.confusions,
+        }
+        sentences = (f"{self.basis} {self.promise}", *self.broken_promises)
+        return card(self.headline, sentences, tables, self.notes)

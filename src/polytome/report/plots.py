@@ -31,7 +31,7 @@ def _short(names: Iterable[object]) -> list[str]:
 def plot_error_curve(findings: Findings) -> Figure:
     """The error among the most confident items, against their share."""
     figure, axes = _canvas()
-    m, limit = findings.metrics, findings.fitted.promise.max_error
+    m, limit = findings.metrics, findings.model.promise.max_error
     axes.plot(*m.error_curve.T, color=_INK, clip_on=False)
     axes.axhline(limit, color=_FAINT, linestyle="--", label="limit")
     if m.accepted_error is not None:
@@ -61,7 +61,7 @@ def plot_reliability(findings: Findings) -> Figure:
 
 def plot_confusion(findings: Findings) -> Figure:
     """Each true class's items by predicted class, shaded so that rare mistakes still show."""
-    counts, names = findings.metrics.confusion, _short(findings.fitted.classes)
+    counts, names = findings.metrics.confusion, _short(findings.model.classes)
     side = float(np.clip(3 + 0.3 * len(names), 4, 11))
     figure, axes = _canvas(side, side * 0.92)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -82,20 +82,20 @@ def plot_confusion(findings: Findings) -> Figure:
 
 
 def plot_importance(findings: Findings) -> Figure:
-    """The columns, or groups of image features, that matter most."""
+    """The columns, or sets of image features, that matter most."""
     top = dict(list(findings.importance.items())[:_MOST_BARS])
     figure, axes = _canvas(height=max(1.6, 0.8 + 0.22 * len(top)))
     axes.barh(range(len(top)), list(top.values()), color=_INK)
     axes.set_yticks(range(len(top)), _short(top), parse_math=False)
     axes.invert_yaxis()
-    learned = bool(findings.fitted.training.feature_shares)
+    learned = bool(findings.model.training.feature_shares)
     axes.set_xlabel("learned share of the distance" if learned else "change when shuffled (nats)")
     return figure
 
 
 def plot_training(findings: Findings) -> Figure:
     """The loss while training, for one member of each family."""
-    curves = {name: curve for name, curve in findings.fitted.training.curves.items() if len(curve)}
+    curves = {name: curve for name, curve in findings.model.training.curves.items() if len(curve)}
     figure = Figure(figsize=(4.8, 1.4 + 1.2 * len(curves)), layout="constrained")
     for index, (name, (steps, training, held_out)) in enumerate(
         ((n, c.T) for n, c in curves.items()), 1

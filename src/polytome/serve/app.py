@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import dataclasses
 import json
 import secrets
 import time
@@ -14,53 +15,53 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
-import polytome
-from polytome.data.images import readable_mask
-from polytome.data.schema import Schema
+from polytome.data.options import ReadOptions
+from polytome.data.table import Table
 from polytome.decisions.policy import ACCEPT
-from polytome.errors import InputError, LimitError
-from polytome.estimators.base import BaseClassifier
-from polytome.estimators.description import describe
-from polytome.estimators.records import prediction_records
-from polytome.runtime import core_count
+from polytome.errors import InputError, LimitError, for_command_line
+from polytome.inputs.remarks import Remarks
+from polytome.inputs.schema import Values
+from polytome.model.description import describe
+from polytome.model.fitted import Model, as_model
+from polytome.model.predictions import Predictions
+from polytome.runtime.threads import core_count
 from polytome.serve import guard, payloads
 from polytome.serve.batching import Batcher
 from polytome.serve.doubtful import DoubtfulStore
 from polytome.serve.monitoring import Monitor
+from polytome.version import __version__
 
 _SMALL_BODY_BYTES = 4096
 """Handing less than this to a thread costs more than doing the work."""
-_CONTENT = {
-    True: {
-        "application/json": {
-            "schema": {
-                "type": "object",
-                "required": ["rows"],
-                "properties": {
-                    "rows": {
-                        "type": "array",
-                        "maxItems": payloads.ROWS,
-                        "items": {"type": "object"},
-                    }
-                },
-            }
+_ROWS = {
+    "application/json": {
+        "schema": {
+            "type": "object",
+            "required": ["rows"],
+            "properties": {
+                "rows": {
+                    "type": "array",
+                    "maxItems": payloads.ROWS,
+                    "items": {"type": "object"},
+                }
+            },
         }
-    },
-    False: {
-        "multipart/form-data": {
-            "schema": {
-                "type": "object",
-                "required": ["files"],
-                "properties": {
-                    "files": {
-                        "type": "array",
-                        "maxItems": payloads.IMAGES,
-                        "items": {"type": "string", "format": "binary"},
-                    }
-                },
-            }
+    }
+}
+_FILES = {
+    "multipart/form-data": {
+        "schema": {
+            "type": "object",
+            "required": ["files"],
+            "properties": {
+                "files": {
+                    "type": "array",
+                    "maxItems": payloads.IMAGES,
+                    "items": {"type": "string", "format": "binary"},
+                }
+            },
         }
-    },
+    }
 }
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"description": '{"predictions": [...]}, with the fields of `polytome predict`.'},
@@ -76,14 +77,14 @@ def _json(value: Any, status: int = 200, headers: Any = None) -> Response:
 
 
 class _Service:
-    def __init__(self, model: BaseClassifier, store: DoubtfulStore | None):
-        self._fitted, self._store = model.fitted_, store
-        for size in self._fitted.runner.batch_sizes:
-            self._fitted.runner(self._fitted.blank_arrays(size))
-        self._batcher, self._admission = Batcher(self._fitted.runner), guard.Admission()
-        # Bounds the memory of decoding, as a small file can hold a large image.
-        self._threads = asyncio.Semaphore(min(core_count(), 4))
-        self.monitor = Monitor(self._fitted.classes)
+    def __init__(self, model: Model, store: DoubtfulStore | None, options: ReadOptions):
+        self._model, self._store, self._options = model, store, options
+        for size in model.runner.batch_sizes:
+            model.runner(model.schema.blank_values(size))
+        self._batcher, self._admission = Batcher(model.runner), guard.Admission()
+        # A small file can hold a large image, and each request decodes several at once.
+        self._threads = asyncio.Semaphore(1 if model.schema.reads_files else min(core_count(), 4))
+        self.monitor = Monitor(model.classes)
 
     async def _work(self, small: bool, function: Callable[..., Any], *arguments: Any) -> Any:
         if small:
@@ -91,48 +92,54 @@ class _Service:
         async with self._threads:
             return await run_in_threadpool(function, *arguments)
 
+    def _read(self, table: Table) -> tuple[Values, Remarks]:
+        values, remarks = self._model.schema.read(
+            dataclasses.replace(table, options=self._options),
+            self._model.schema.locate_names(table.names, table.title),
+        )
+        payloads.check_readable(table, remarks)
+        return values, remarks
+
     async def predict(self, request: Request) -> Response:
-        schema = self._fitted.schema
+        schema = self._model.schema
         async with self._admission.body_of(request) as body:
-            small = isinstance(schema, Schema) and len(body) < _SMALL_BODY_BYTES
-            if isinstance(schema, Schema):
-                payload = await self._work(small, payloads.table_payload, body, schema)
-                names = [{"row": row} for row in payload.items.rows.tolist()]
-            else:
+            small = not schema.reads_files and len(body) < _SMALL_BODY_BYTES
+            if schema.reads_files:
                 uploads = await payloads.uploads_in(body, request.headers)
-                payload = await self._work(small, payloads.image_payload, uploads, schema)
-                names = [{"file": upload.name} for upload in uploads]
-            outputs = await self._batcher(payload.arrays)
-            readable = readable_mask(len(names), payload.unreadable)
-            self.monitor.saw(outputs, readable)
+                table = payloads.table_of_uploads(uploads, schema)
+            else:
+                table = await self._work(small, payloads.table_of_rows, body, schema)
+            values, remarks = await self._work(small, self._read, table)
+            outputs = await self._batcher(values)
+            predictions = Predictions(self._model.classes, table, outputs, remarks)
+            self.monitor.saw(outputs, predictions.readable)
             if self._store is not None and (outputs.decision != ACCEPT).any():
-                await self._work(False, self._store.keep, payload.items, outputs.decision, readable)
-
-            def answer() -> Response:
-                return _json(
-                    {
-                        "predictions": prediction_records(
-                            names, outputs, self._fitted.classes, readable
-                        )
-                    }
-                )
-
-            return await self._work(small, answer)
+                await self._work(False, self._store.keep, predictions)
+            return await self._work(small, lambda: _json({"predictions": predictions.records()}))
 
 
 def create_app(
-    model: BaseClassifier,
+    model: Any,
     token: str | None = None,
     doubtful: Path | None = None,
     doubtful_bytes: int = 500_000_000,
+    *,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    missing: Any = None,
 ) -> FastAPI:
-    """An ASGI app, with every batch size compiled before it is returned."""
-    label = model.fitted_.target or "label"
+    """An ASGI app, with every batch size compiled before it is returned.
+
+    The keywords are for callers whose text is written otherwise than the training data was.
+    """
+    model = as_model(model)
+    options = ReadOptions.checked(missing, decimal=decimal, date_order=date_order)
+    label = model.target or "label"
     store = None if doubtful is None else DoubtfulStore(doubtful, doubtful_bytes, label)
-    service, facts = _Service(model, store), describe(model)
+    service, facts = _Service(model, store, options), describe(model)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    app = FastAPI(title="Polytome", version=polytome.__version__, redoc_url=None)
-    body = {"required": True, "content": _CONTENT[isinstance(model.fitted_.schema, Schema)]}
+    app = FastAPI(title="Polytome", version=__version__, redoc_url=None)
+    body = {"required": True, "content": _FILES if model.schema.reads_files else _ROWS}
     security: dict[str, Any] = {"security": [{"token": []}]} if token else {}
 
     @app.post("/predict", responses=_RESPONSES, openapi_extra={"requestBody": body} | security)
@@ -143,7 +150,8 @@ def create_app(
             guard.authorise(request, token)
             response = await service.predict(request)
         except InputError as error:
-            response = _json({"detail": str(error)}, 413 if isinstance(error, LimitError) else 422)
+            status = 413 if isinstance(error, LimitError) else 422
+            response = _json({"detail": for_command_line(str(error))}, status)
         except HTTPException as error:
             response = _json({"detail": error.detail}, error.status_code, error.headers)
         service.monitor.answered(response.status_code, time.perf_counter() - start)

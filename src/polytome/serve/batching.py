@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytome.estimators.predictor import Outputs, Runner
+from polytome.model.predictor import Outputs, Runner
 
 
 @dataclass(frozen=True)

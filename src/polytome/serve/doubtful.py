@@ -10,13 +10,15 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from polytome import atomic
+from polytome.data.cells import as_written
 from polytome.data.csv_writer import CsvWriter
 from polytome.data.folders import DOUBTFUL_FOLDERS
 from polytome.data.images import Upload
 from polytome.data.table import Table
 from polytome.decisions.policy import ACCEPT, DECISIONS
 from polytome.errors import InputError
+from polytome.model.predictions import Predictions
+from polytome.runtime import atomic
 
 _LOG = logging.getLogger("polytome")
 
@@ -59,7 +61,8 @@ class DoubtfulStore:
         # Named after the columns, so that another model's rows never land under this header.
         digest = hashlib.sha256(repr([*table.columns, self._label]).encode()).hexdigest()[:8]
         path, text = self._folder / f"rows-{digest}.csv", io.BytesIO()
-        frame = pl.DataFrame(table.columns).with_columns(pl.lit(None, pl.String).alias(self._label))
+        frame = pl.DataFrame({name: as_written(cells) for name, cells in table.columns.items()})
+        frame = frame.with_columns(pl.lit(None, pl.String).alias(self._label))
         CsvWriter(text, verbatim=False, started=path.exists()).write(frame)
         if self._has_room(text.tell()):
             with path.open("ab", buffering=0) as file:
@@ -67,16 +70,15 @@ class DoubtfulStore:
                 if file.write(text.getvalue()) < text.tell():
                     file.truncate(size)
 
-    def keep(
-        self, items: Table | list[Upload], decisions: np.ndarray, readable: np.ndarray
-    ) -> None:
-        rows = np.flatnonzero((decisions != ACCEPT) & readable)
+    def keep(self, predictions: Predictions) -> None:
+        items, decisions = predictions.items, predictions.outputs.decision
+        rows = np.flatnonzero((decisions != ACCEPT) & predictions.readable)
         try:
             with self._lock:
-                if not isinstance(items, Table):
-                    for row in rows:
-                        self._keep_image(items[row], DECISIONS[decisions[row]])
-                elif len(rows):
+                for images in items.photos.values():
+                    for row in rows.tolist():
+                        self._keep_image(images.items[row], DECISIONS[decisions[row]])  # type: ignore[arg-type]
+                if items.columns and len(rows):
                     self._keep_rows(items.take(rows))
         except OSError as error:  # A full disk must not stop the line.
             self._warn(error)

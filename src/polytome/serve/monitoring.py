@@ -7,7 +7,7 @@ import numpy as np
 import prometheus_client as prometheus
 
 from polytome.decisions.policy import DECISIONS
-from polytome.estimators.predictor import Outputs
+from polytome.model.predictor import Outputs
 
 _RECENT_ITEMS = 1000
 

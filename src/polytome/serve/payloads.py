@@ -1,8 +1,7 @@
-"""Request bodies to the prediction function's arrays."""
+"""Request bodies to tables of items."""
 
 import json
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,42 +10,30 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from polytome.data.images import ImageFormat, Upload, read_image
-from polytome.data.schema import Schema
+from polytome.data.cells import series_of
+from polytome.data.images import Images, Upload
 from polytome.data.table import Table
 from polytome.errors import InputError, LimitError
-from polytome.limits import CELL_CHARACTERS, refuse_past
+from polytome.inputs.remarks import Remarks
+from polytome.inputs.schema import Schema
+from polytome.limits import CELL_CHARACTERS, PAST, refuse_past
 
 ROWS = 10_000
 IMAGES = 64
 
 
-@dataclass(frozen=True)
-class Payload:
-    arrays: tuple[np.ndarray, ...]
-    items: Table | list[Upload]
-    unreadable: dict[int, str] = field(default_factory=dict)
-
-
 def _series(values: list[Any], name: str) -> pl.Series:
-    if all(
-        value is None or type(value) is float or (type(value) is int and abs(value) < 2**53)
-        for value in values
-    ):
-        return pl.Series(values, dtype=pl.Float64)
     for number, value in enumerate(values, 1):
-        if isinstance(value, list | dict) or len(str(value)) > CELL_CHARACTERS:
+        if isinstance(value, list | dict) or (
+            isinstance(value, str) and len(value) > CELL_CHARACTERS
+        ):
             raise InputError(
                 f"rows, row {number}, column {name!r}: give a number, short text or null."
             )
-    text = [
-        None if value is None else str(value).encode(errors="backslashreplace").decode()
-        for value in values
-    ]
-    return pl.Series(text, dtype=pl.String)
+    return series_of(values)
 
 
-def table_payload(body: bytes, schema: Schema) -> Payload:
+def table_of_rows(body: bytes, schema: Schema) -> Table:
     try:
         document = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -66,9 +53,7 @@ def table_payload(body: bytes, schema: Schema) -> Payload:
         for name, values in cells.items():
             values.append(row[names.get(name, name)])
     columns = {name: _series(values, name) for name, values in cells.items()}
-    table = Table(columns, np.arange(1, len(rows) + 1), "rows")
-    read = schema.read_located(table, {name: name for name in columns})
-    return Payload((read.numbers, read.codes), table)
+    return Table(columns, np.arange(1, len(rows) + 1), "rows")
 
 
 async def uploads_in(body: bytes, headers: Headers) -> list[Upload]:
@@ -98,15 +83,16 @@ async def uploads_in(body: bytes, headers: Headers) -> list[Upload]:
     return uploads
 
 
-def image_payload(uploads: list[Upload], form: ImageFormat) -> Payload:
-    pixels, unreadable = np.zeros((len(uploads), form.size, form.size, 3), np.uint8), {}
-    for position, upload in enumerate(uploads):
-        try:
-            pixels[position] = read_image(upload, form)
-        except InputError as error:
-            if isinstance(error, LimitError):
-                raise
-            unreadable[position] = str(error)
-    if len(unreadable) == len(uploads):
-        raise InputError(f"files: {unreadable[0]}")
-    return Payload((pixels,), uploads, unreadable)
+def table_of_uploads(uploads: list[Upload], schema: Schema) -> Table:
+    photos = {next(each.name for each in schema.columns if each.is_file): Images(uploads)}
+    names = np.array([upload.name for upload in uploads], object)
+    return Table({}, np.arange(1, len(uploads) + 1), "files", photos=photos, files=names)
+
+
+def check_readable(table: Table, remarks: Remarks) -> None:
+    """A broken file among good ones fails alone, but not one that is too large."""
+    for reason in remarks.unreadable.values():
+        if PAST in reason:
+            raise LimitError(reason)
+    if remarks.unreadable and len(remarks.unreadable) == len(table):
+        raise InputError(f"files: {remarks.unreadable[0]}")

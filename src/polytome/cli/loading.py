@@ -1,0 +1,49 @@
+"""What the commands are given: a model, and labelled tables or folders."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from polytome.cli import console
+from polytome.data.options import ReadOptions
+from polytome.data.paths import are_images, read_labelled
+from polytome.data.table import Table
+from polytome.errors import InputError
+from polytome.model.file import read_model
+from polytome.model.fitted import Model
+
+
+def load_classifier(path: Path) -> Model:
+    if not isinstance(model := read_model(path), Model):
+        raise InputError(f"{path} holds a hand-built gp model. Use it from Python, or inspect it.")
+    return model
+
+
+@dataclass
+class LabelledPaths:
+    """(X, y, sample_weight, groups) batches, by column name. With no `model`, for training."""
+
+    paths: Sequence[Path]
+    options: ReadOptions
+    target: str | None
+    model: Model | None = None
+    weight: str | None = None
+    group: str | None = None
+
+    def _label_column(self, table: Table) -> str:
+        if named := table.label_column or self.target or (self.model and self.model.target):
+            return named
+        last = list(table.columns)[-1]
+        if self.model is None:
+            console.note(f"The last column, {last!r}, is the label. --target names another.")
+        elif last in self.model.schema.all_names:
+            raise InputError(f"Name the label column of {table.title} with --target.")
+        return last
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        if self.model is not None:
+            self.model.schema.check_source(are_images(self.paths), self.paths[0])
+        for table in read_labelled(self.paths, self.options, training=self.model is None):
+            self.target = self._label_column(table)
+            yield table, self.target, self.weight, self.group

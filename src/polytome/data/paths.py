@@ -1,0 +1,65 @@
+"""The paths that a user names, as batches of items."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from polytome.data.cells import text_series
+from polytome.data.files import read_batches
+from polytome.data.folders import find_images, find_labelled, is_image_input
+from polytome.data.frames import PHOTO_COLUMN
+from polytome.data.images import Images
+from polytome.data.options import ReadOptions
+from polytome.data.table import Table, as_one
+from polytome.errors import InputError, listed
+
+_FOLDER_LABEL = "label"
+
+
+def are_images(paths: Sequence[Path]) -> bool:
+    if absent := [path for path in paths if not path.exists()]:
+        raise InputError(f"There is no file or folder at {absent[0]}.")
+    if len(kinds := {is_image_input(path) for path in paths}) > 1:
+        raise InputError("Give either tables or folders of images, not both.")
+    return kinds.pop()
+
+
+def _photos(title: str, paths: Sequence[Path], names: Sequence[str], **rest: object) -> Table:
+    photos, files = {PHOTO_COLUMN: Images(paths)}, np.array(names, object)
+    table = Table({}, np.arange(1, len(paths) + 1), title, photos=photos, files=files)
+    return dataclasses.replace(table, **rest)  # type: ignore[arg-type]
+
+
+def _tables(paths: Sequence[Path], options: ReadOptions) -> Iterator[Table]:
+    """Several files' rows are numbered straight through."""
+    tables = (table for path in paths for table in read_batches(path, options))
+    return tables if len(paths) == 1 else as_one(tables, f"{listed(paths)} joined")
+
+
+def read_labelled(paths: Sequence[Path], options: ReadOptions, training: bool) -> Iterator[Table]:
+    """Tables a batch at a time, or class folders as one batch."""
+    if not are_images(paths):
+        return _tables(paths, options)
+    found = find_labelled(paths, training)
+    table = _photos(
+        ", ".join(map(str, paths)),
+        found.paths,
+        found.names,
+        columns={_FOLDER_LABEL: text_series(found.labels)},
+        label_column=_FOLDER_LABEL,
+        groups=np.array(found.groups, object) if any(found.groups) else None,
+        notes=tuple(found.notes),
+    )
+    return iter([table])
+
+
+def read_unlabelled(path: Path, options: ReadOptions, skip: Path | None = None) -> Iterator[Table]:
+    """A table a batch at a time, or every image under `path` but those in the folder `skip`."""
+    if not are_images([path]):
+        return _tables([path], options)
+    images, root = find_images(path, skip), path if path.is_dir() else path.parent
+    if not images:
+        raise InputError(f"{path} holds no images.")
+    return iter([_photos(str(path), images, [p.relative_to(root).as_posix() for p in images])])

@@ -1,0 +1,90 @@
+"""Training members that are neural networks."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytome import nn
+from polytome.decisions.calibration import tempered_losses
+from polytome.families.base import Family, Job, Trained
+from polytome.inputs.layout import Role
+from polytome.nn.convnet import ConvNet, ConvRecipe
+from polytome.nn.mlp import MLP, MLPRecipe
+from polytome.runtime.sources import sample
+
+_JUDGING_CELLS = 20_000
+_FEWEST_JUDGES = 20
+
+
+def _best(losses: np.ndarray, weights: np.ndarray) -> int:
+    """The last milestone, unless an earlier one is better by two standard errors."""
+    if len(weights) < _FEWEST_JUDGES:
+        return len(losses) - 1
+    gains = (losses[-1] - losses) * weights / weights.mean()
+    clear_gain = gains.mean(axis=1) - 2 * gains.std(axis=1) / np.sqrt(len(weights))
+    return int(clear_gain.argmax()) if clear_gain.max() > 0 else len(losses) - 1
+
+
+def fit_network(network: nn.Network, schedule: nn.Schedule, job: Job) -> Trained:
+    """Train, and keep the milestone that does best on held-out rows.
+
+    Each half of those rows is predicted by the milestone that the other half chose, so no row's
+    label shapes its own prediction.
+    """
+    milestones = list(nn.train(network, job.train, schedule, job.seed, job.pacer))
+    curve = np.array([(each.step, each.loss, np.nan) for each in milestones])
+    logits = np.zeros((len(job.held_out), job.n_classes), np.float32)
+    if not len(job.held_out):
+        return Trained(milestones[-1].network, logits, curve)
+
+    def predict(index: int, rows: np.ndarray) -> np.ndarray:
+        outputs = nn.predict_logits(milestones[index].network, job.held_out.subset(rows))
+        return outputs[:, : job.n_classes]
+
+    most = max(_JUDGING_CELLS // max(job.n_classes, 10), 500)
+    judges = np.random.default_rng(job.seed).permutation(len(job.held_out))[:most]
+    truth = next(job.held_out.subset(judges).in_order(len(judges)))
+    judged = [predict(index, judges) for index in range(len(milestones))]
+    losses = np.zeros((len(milestones), len(judges)))
+    for half in (0, 1):
+        own = job.halves[judges] == half
+        for row, outputs in zip(losses, judged, strict=True):
+            row[own] = tempered_losses(outputs[own], truth.labels[own], truth.weights[own])
+        if (others := np.flatnonzero(job.halves != half)).size:
+            logits[others] = predict(_best(losses[:, own], truth.weights[own]), others)
+    curve[:, 2] = np.average(losses, axis=1, weights=truth.weights)
+    return Trained(milestones[_best(losses, truth.weights)].network, logits, curve)
+
+
+@dataclass(frozen=True)
+class MLPFamily(Family):
+    recipe: MLPRecipe = dataclasses.field(default_factory=MLPRecipe)
+    name: str = "network"
+    copies: int = 2
+
+    def fit(self, job: Job) -> Trained:
+        layout, recipe = job.layout, self.recipe.for_rows(len(job.train))
+        network = MLP(
+            sample(job.train, 4096, job.seed).features.vectors,
+            layout.having(Role.VALUE, Role.PLAIN),
+            layout.having(Role.VALUE),
+            layout.origins,
+            layout.category_sizes,
+            job.train.class_weights(job.n_classes),
+            recipe,
+            job.seed,
+        )
+        return fit_network(network, recipe.schedule(len(job.train)), job)
+
+
+@dataclass(frozen=True)
+class ConvFamily(Family):
+    recipe: ConvRecipe = dataclasses.field(default_factory=ConvRecipe)
+    name: str = "convolutional network"
+    copies: int = 2
+
+    def fit(self, job: Job) -> Trained:
+        images = sample(job.train, 4096, job.seed).features.pixels
+        network = ConvNet(images, job.train.class_weights(job.n_classes), self.recipe, job.seed)
+        return fit_network(network, self.recipe.schedule(len(job.train)), job)

@@ -1,0 +1,288 @@
+"""Numbers and truth values."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from polytome.data import cells
+from polytome.data.table import Table
+from polytome.inputs import units
+from polytome.inputs.base import Input, LeftOut, Port
+from polytome.inputs.column import Column
+from polytome.inputs.number_encoder import NumberEncoder
+from polytome.inputs.number_text import TWO_WAY, NumberText, style_shown
+from polytome.inputs.remarks import Style
+
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_LARGEST = 1e100
+"""Far beyond any measurement, and still safe to square."""
+_HUNDREDTH = 0.01
+_FEW_LEVELS = 10
+_MOST_AFFIXES = 20
+_CODE_NAME = re.compile(r"(?i)zip|post|plz|code|sku|(^|[\W_])(id|no|nr)([\W_]|$)")
+
+
+def if_it_varies(found: Any, values: np.ndarray) -> Any:
+    if np.isnan(values).all():
+        return LeftOut("it is empty")
+    return LeftOut("it never varies") if (values == values[0]).all() else found
+
+
+def truth_values(column: Column) -> np.ndarray:
+    words = column.text.str.to_lowercase()
+    return words.replace_strict(TRUTH, default=None, return_dtype=pl.Float64).to_numpy()
+
+
+def _style_of_table(table: Table) -> str:
+    return style_shown(table.columns.values(), max(200, 2**20 // len(table.columns)))
+
+
+def _style_of_file(table: Table) -> str:
+    return style_shown(table.glimpse.values(), 2**20)
+
+
+def _blank_numbers(missing: Sequence[str]) -> list[float]:
+    """With float32's versions, as a -999.9 that was stored in it is no longer -999.9."""
+    readings = NumberText.of(pl.Series(missing, dtype=pl.String)).readings.values
+    values = np.where(np.isnan(readings["point"]), readings["comma"], readings["point"])
+    with np.errstate(over="ignore"):
+        return np.unique([values, values.astype(np.float32)]).tolist()
+
+
+def _blank_numbers_of(table: Table) -> list[float]:
+    return _blank_numbers(table.options.missing)
+
+
+def without_blanks(column: Column, values: np.ndarray) -> np.ndarray:
+    if not column.table.options.missing:
+        return values
+    return np.where(np.isin(values, column.reading.once(_blank_numbers_of)), np.nan, values)
+
+
+def _split(affixes: str) -> tuple[str, str] | None:
+    """A cell's currency and unit, or None if a word that is no currency stands before it."""
+    before, after = affixes.split("|")
+    if before:
+        return None if (currency := units.currency_of(before)) is None else (currency, after)
+    return ("", after) if (currency := units.currency_of(after)) is None else (currency, "")
+
+
+def _are_codes(column: Column) -> bool:
+    """Leading zeros mark codes, such as postcodes. Padded measurements repeat much less."""
+    text = column.cells
+    if text.dtype != pl.String or not text.str.contains(r"^\s*0\d\d+\s*$").any():
+        return False
+    repeats = 1.2 if _CODE_NAME.search(column.name) else 2 if text.n_unique() <= 30 else 8
+    return not text.str.contains(r"\d[.,]\d").any() and len(text) >= repeats * text.n_unique()
+
+
+def _are_levels(column: Column, text: NumberText, values: np.ndarray) -> bool:
+    """Whether the cells are names such as 2, 4 and `more`, and not measurements with slips."""
+    present, numbers = column.text.drop_nulls(), values[~np.isnan(values)]
+    strays = column.text.filter(pl.Series(np.isnan(values))).drop_nulls()
+    if len(strays) >= len(numbers):
+        return bool(len(strays))
+    worded = text.affixes.str.contains(r"\|\p{L}").any()
+    few = present.n_unique() <= min(_FEW_LEVELS, len(present) / 2)
+    if few and (worded or text.has_limit.any()):
+        return True
+    if len(strays) <= max(1, 0.05 * len(numbers)):
+        return False
+    # Whole numbers among many other words are codes, such as tickets.
+    measured = strays.n_unique() <= 5 or (numbers[np.isfinite(numbers)] % 1).any()
+    return not (measured and len(np.unique(numbers)) > _FEW_LEVELS)
+
+
+@dataclass(frozen=True)
+class Number(Input):
+    decimal: Literal["point", "comma", ""] = ""
+    """Empty if training showed neither."""
+    grouped: bool = False
+    """Whether training had thousands marks."""
+    unit: str = ""
+    needs_unit: bool = False
+    """Whether training had several units, so that a bare number could be in any."""
+    currency: str = ""
+    typical: float | None = None
+    """The median size, which tells 12 meant as 12% from 0.12."""
+    is_flag: bool = False
+    """Whether training had only 0 and 1, for which `no` and `yes` may stand."""
+    infinities: tuple[float, float] | None = None
+    """If training had any, the numbers just past its range that stand for them."""
+
+    kind = "number"
+    encoder = NumberEncoder
+
+    @classmethod
+    def recognise(cls, column: Column) -> Self | LeftOut | None:
+        dtype = column.cells.dtype
+        if not (dtype.is_numeric() or dtype in (pl.String, pl.Null, cells.MIXED)):
+            return None
+        if _are_codes(column):
+            return None
+        number = cls(column.name, column.table.options.decimal or "")
+        if (values := number._plain(column)) is None:
+            text = NumberText.of(column.text)
+            if (settled := number._settled(column, text)) is None:
+                return None
+            number, values = settled, settled._from_text(column, text, trial=True)
+            if _are_levels(column, text, values):
+                return None
+        elif dtype == pl.String and not number.decimal:
+            pointed = column.cells.str.contains(".", literal=True).any()
+            style: Any = "point" if pointed else column.reading.once(_style_of_table)
+            number = dataclasses.replace(number, decimal=style)
+        return if_it_varies(number._sized(values), values)
+
+    def _settled(self, column: Column, text: NumberText) -> Self | None:
+        """With the conventions that the cells show; or None if they are not numbers."""
+        readings = text.readings
+        numeric = readings.valid
+        counts = text.affixes.filter(pl.Series(numeric)).value_counts().sort(text.affixes.name)
+        if len(counts) > _MOST_AFFIXES or 2 * numeric.sum() < column.text.count():
+            return None
+        currencies, names = Counter[str](), Counter[str]()
+        for affixes, count in counts.iter_rows():
+            if (parts := _split(affixes)) is not None:
+                currencies[parts[0]] += count
+                names[parts[1]] += count
+        del currencies[""], names[""]
+        # One `1.2 kg` among bare numbers does not show that they are kilograms.
+        unit = names.most_common(1)[0][0] if 3 * names.total() > numeric.sum() else ""
+        others = [n for n in names if n.casefold() != unit.casefold() and units.conversion(n, unit)]
+        bare = numeric.sum() - names.total()
+        style: Any = self.decimal or next(iter(readings.shown), "")
+        style = style or column.reading.once(_style_of_table)
+        return dataclasses.replace(
+            self,
+            decimal=style,
+            grouped=text.is_grouped(style or "point"),
+            unit=unit,
+            needs_unit=bool(others or (unit in units.MULTIPLIERS and 20 * bare > names.total())),
+            currency=currencies.most_common(1)[0][0] if currencies else "",
+        )
+
+    def _sized(self, values: np.ndarray) -> Self:
+        if not len(finite := values[np.isfinite(values)]):
+            finite = np.zeros(1)
+        low, high = float(finite.min()), float(finite.max())
+        margin = min(high - low, _LARGEST) or 1.0
+        return dataclasses.replace(
+            self,
+            typical=float(np.median(np.abs(finite[:: 1 + len(finite) // 2000]))),
+            is_flag=bool(low >= 0 and high <= 1 and np.isin(finite, (0, 1)).all()),
+            infinities=(low - margin, high + margin) if np.isinf(values).any() else None,
+        )
+
+    def _plain(self, column: Column) -> np.ndarray | None:
+        """The values, if no cell needs a closer look."""
+        if (values := column.plain_numbers) is None:
+            return None
+        if column.cells.dtype == pl.String:
+            given = column.table.options.decimal
+            if (given or self.decimal) == "comma" or self.unit == units.PERCENT or self.needs_unit:
+                return None
+            assumed, point = column.remarks.assumed, Style("decimal", "point")
+            if not (given or (self.decimal and point in assumed)):
+                two_way = column.cells.str.contains(TWO_WAY)
+                if two_way.any():
+                    if not self.decimal:
+                        return None
+                    assumed[point] = column.quote(two_way.arg_true()[0])
+        return without_blanks(column, values)
+
+    def _conversion(self, affixes: str) -> tuple[float, float] | None:
+        """The scale and the offset for cells with these affixes, or None if they do not belong."""
+        own = bool(self.unit) and affixes == f"|{self.unit}"
+        if (parts := ("", self.unit) if own else _split(affixes)) is None:
+            return None
+        currency, unit = parts
+        # A spreadsheet may put a sign on plain amounts, and there is none to compare it with.
+        any_currency = not (self.currency or self.unit or currency == "¢")
+        if currency not in ("", self.currency) and not any_currency:
+            return None
+        if unit == units.PERCENT:
+            fractions = not (self.unit or self.currency) and (self.typical or 0) <= 2
+            return (_HUNDREDTH, 0.0) if own or fractions else None
+        if not unit:
+            return None if self.needs_unit else (1.0, 0.0)
+        return units.conversion(unit, self.unit)
+
+    def _in_style(self, column: Column, text: NumberText, trial: bool) -> np.ndarray:
+        readings, table = text.readings, column.table
+        if table.options.decimal:
+            return readings.values[table.options.decimal]
+        style, doubtful = self.decimal, readings.two_way
+        if doubtful.any() and not trial:
+            style = style or column.reading.once(_style_of_file)
+            if not style:
+                doubtful = doubtful & (text.contains(",") | table.likely_decimal_comma)
+            else:
+                # Semicolons hint at decimal commas, against a model that never saw a comma.
+                surprise = self.decimal == "point" and table.likely_decimal_comma
+                doubtful = doubtful & text.contains(",") & (surprise and not self.grouped)
+            one, other = (values[doubtful.argmax()] for values in readings.values.values())
+            readings.refuse(column, doubtful, f"could be {one:g} or {other:g}")
+        if trial:
+            own = readings.values[style or "point"]
+            return np.where(np.isnan(own), readings.either, own)
+        return readings.in_style(column, style or "point", bool(self.decimal))
+
+    def _from_text(self, column: Column, text: NumberText, trial: bool = False) -> np.ndarray:
+        """NaN where a cell cannot be read. A `trial`, in training, refuses and remarks nothing."""
+        written = without_blanks(column, self._in_style(column, text, trial))
+        names, places = np.unique(text.affixes.cast(pl.Categorical).to_physical(), True, True)[1:]
+        found = [self._conversion(affixes) for affixes in text.affixes.gather(names)]
+        scale, offset = np.reshape([each or (np.nan, 0) for each in found], (-1, 2))[places].T
+        values = np.where(scale == _HUNDREDTH, written / 100, written * scale + offset)
+        if self.unit == units.PERCENT:
+            bare = (text.affixes == "|").to_numpy()
+            typical = self.typical or np.median(np.abs(np.nan_to_num(values[~bare])))
+            values = np.where(bare & (np.abs(values) > 10 * typical), values / 100, values)
+        if self.is_flag:
+            values = np.where(np.isnan(values), truth_values(column), values)
+        typed = without_blanks(column, cells.typed_numbers(column.cells).to_numpy())
+        return np.where(np.isnan(typed), values, typed)
+
+    def read(self, column: Column) -> np.ndarray:
+        if (values := self._plain(column)) is None:
+            values = self._read_closely(column)
+        if (np.abs(values) > _LARGEST).any():
+            if (vast := np.isfinite(values) & (np.abs(values) > _LARGEST)).any():
+                column.refuse(vast, "a number of ordinary size")
+            low, high = self.infinities or (-np.inf, np.inf)
+            values = np.where(np.isinf(values), np.where(values > 0, high, low), values)
+        return values
+
+    def _read_closely(self, column: Column) -> np.ndarray:
+        if column.cells.dtype == pl.Duration:
+            return (column.cells.dt.total_microseconds() / 1e6).to_numpy()
+        typed = cells.typed_numbers(column.cells).is_not_null()
+        # A typed number is in no style, and must not be taken as a sign of one.
+        text = NumberText.of(column.text.set(typed, None))
+        values, written = self._from_text(column, text), text.readings.either
+        named = typed.to_numpy() | (np.isnan(without_blanks(column, written)) > np.isnan(written))
+        column.checked(np.where(named, 0, values), self._expected)
+        return values
+
+    @property
+    def _expected(self) -> str:
+        measure = " ".join(filter(None, (self.currency, self.unit)))
+        return f"a number in {measure}" if measure else "a plain number"
+
+    def form_field(self) -> dict[str, Any]:
+        return {"type": "number"}
+
+    def port(self, missing: Sequence[str]) -> Port:
+        replaced = {each: np.nan for each in _blank_numbers(missing) if not np.isnan(each)}
+        return Port(dict(zip((-np.inf, np.inf), self.infinities or (), strict=False)) | replaced)
+
+    def in_words(self) -> str:
+        decimal = self.decimal and f"decimal {self.decimal}"
+        return ", ".join(filter(None, (self.currency, self.unit, decimal)))

@@ -1,0 +1,87 @@
+"""Numbers as people write them: with thousands marks, signs, currencies, units and limits."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from polytome.inputs.styles import TwoReadings
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}"
+TWO_WAY = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+"""The plain numbers whose point could be a thousands mark."""
+_CELL = (
+    r"^(?<opened>\()?\s*(?<limit>[<>≤≥~]=?)?\s*(?<sign>[-+])?\s*"
+    r"(?<before>\p{L}{0,3}\p{Sc}|[A-Z]{3}|Rs\.?|kr\.?|Rp|Fr\.)?\s*(?<inner>[-+(])?\s*"
+    rf"(?<digits>(?:\d[\d.,{_SPACERS}]*?|[.,]\d+?)(?:[eE][-+]?\d+)?|(?i:inf|infinity)|∞)??\s*"
+    r"(?<after>%|[\p{L}°\p{Sc}][\p{L}°\p{Sc}/·.]{0,11}?[23]?(?:/\p{L}{1,6}[23]?)?)??\s*"
+    r"(?<trailing>-)?\s*(?<closed>\))?$"
+)
+
+
+def _in_style(digits: pl.Series, style: str) -> np.ndarray:
+    decimal, thousands = map(re.escape, _MARKS[style])
+    group = f"[{thousands}{_SPACERS}]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
+    valid = digits.str.contains(rf"(?i)^({whole}?({decimal}\d*)?(e[-+]?\d+)?|inf|infinity)$")
+    plain = digits.str.replace_all(group, "").str.replace(",", ".", literal=True)
+    return plain.cast(pl.Float64, strict=False).set(~valid.fill_null(False), None).to_numpy()
+
+
+@dataclass(frozen=True)
+class NumberText:
+    readings: TwoReadings
+    """With their signs, and still in the cells' own units."""
+    digits: pl.Series
+    affixes: pl.Series
+    """What stands before and after the digits, joined by a bar."""
+    has_limit: np.ndarray
+
+    @classmethod
+    def of(cls, text: pl.Series) -> "NumberText":
+        # Normalising would turn 10² into 102.
+        text = text.str.replace(r"\d[⁰¹²³⁴-⁹]", "^").str.normalize("NFKC")
+        text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
+        parts = text.str.extract_groups(_CELL).struct.unnest().fill_null("")
+        before, after, sign, inner = (pl.col(n) for n in ("before", "after", "sign", "inner"))
+        bracket = (pl.col("opened") == "(") | (inner == "(")
+        minus = (sign == "-").cast(int) + (inner == "-") + (pl.col("trailing") == "-") + bracket
+        # Accountants write zero as a currency and a dash.
+        dash = (pl.col("digits") == "") & (minus == 1) & ((before != "") ^ (after != ""))
+        dash &= (before + after).str.contains(r"\p{Sc}")
+        sound = (minus <= 1) & (bracket == (pl.col("closed") == ")"))
+        digits = pl.when(dash).then(pl.lit("0")).when(sound).then(pl.col("digits"))
+        # Laboratories take half of a detection limit for what lies under it.
+        under = pl.col("limit").is_in(["<", "<=", "≤"]) & (minus == 0)
+        found = parts.select(
+            digits=digits.str.replace("∞", "inf").fill_null(""),
+            factor=(1 - 2 * minus) * pl.when(under).then(0.5).otherwise(1),
+            affixes=before + "|" + after,
+            has_limit=pl.col("limit") != "",
+        )
+        factor = found["factor"].to_numpy()
+        values = {style: factor * _in_style(found["digits"], style) + 0.0 for style in _MARKS}
+        readings = TwoReadings("decimal", values)
+        return cls(readings, found["digits"], found["affixes"], found["has_limit"].to_numpy())
+
+    def contains(self, mark: str) -> np.ndarray:
+        return self.digits.str.contains(mark, literal=True).to_numpy()
+
+    def is_grouped(self, style: str) -> bool:
+        """Whether some number has that style's thousands mark."""
+        return bool(
+            (self.contains(_MARKS[style][1]) & ~np.isnan(self.readings.values[style])).any()
+        )
+
+
+def style_shown(columns: Iterable[pl.Series], rows: int) -> str:
+    """The decimal mark that the first `rows` of these columns show, if they show only one."""
+    text = [column.head(rows) for column in columns if column.dtype == pl.String]
+    cells = pl.concat([pl.Series([], dtype=pl.String), *text])
+    marked = [cells.filter(cells.str.contains(rf"\d[{mark}]\d")) for mark in ",."]
+    some = pl.concat([part.gather_every(1 + len(part) // 20_000) for part in marked])
+    shown = NumberText.of(some.str.strip_chars()).readings.shown
+    return shown[0] if len(shown) == 1 else ""

@@ -1,0 +1,137 @@
+"""Deciding once, from the training table, what each column is."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from polytome.data.cells import MIXED
+from polytome.data.header import INDEX_NAME
+from polytome.data.table import Table
+from polytome.errors import InputError, listed, option
+from polytome.inputs.base import Input, Kind, LeftOut
+from polytome.inputs.boolean import Boolean
+from polytome.inputs.category import Category
+from polytome.inputs.column import Column, Reading
+from polytome.inputs.date import Date
+from polytome.inputs.duration import Duration
+from polytome.inputs.number import Number
+from polytome.inputs.schema import Schema
+
+KINDS: tuple[Kind, ...] = (Boolean, Date, Duration, Number, Category)
+"""A column goes to the first that recognises it. Features follow this order too."""
+IGNORED = "it was named to be ignored"
+GROUPS, WEIGHTS = "it holds the groups", "it holds the weights"
+ROW_ID = "it only numbers the rows"
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|key|no|nr|row|serial)[\W_]*$)|[a-z]I[dD]$")
+
+Names = Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class ColumnChoices:
+    """What the user said about the columns."""
+
+    ignore: Names = ()
+    categorical: Names = ()
+    use: Names = ()
+    kinds: Sequence[Kind] = ()
+    """Tried before Polytome's own."""
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+    """Columns that have another job, each with the reason."""
+
+
+def is_row_id(column: Column) -> bool:
+    """Whether a column only numbers the rows. In a file sorted by class it gives the label away."""
+    if column.name in (INDEX_NAME, "__index_level_0__"):
+        return True
+    if len(column) < 10 or (values := column.plain_numbers) is None:
+        return False
+    # The first rows settle it for most columns.
+    for some in (values[:100], values):
+        if not np.isfinite(some).all() or (some % 1).any() or len(np.unique(some)) < len(some):
+            return False
+    # Measurements that fill their range so densely would repeat.
+    span = max(len(values), np.ptp(column.table.rows) + 1)
+    dense = np.ptp(values) < (2 if len(values) >= 30 else 1) * span
+    return bool(dense or _ID_NAME.search(column.name))
+
+
+def _recognised(column: Column, kinds: Sequence[Kind], may_be_id: bool) -> Input | LeftOut:
+    is_file = column.name in column.table.photos
+    if may_be_id and not is_file and is_row_id(column):
+        return LeftOut(ROW_ID)
+    for kind in kinds:
+        if kind.is_file == is_file and (found := kind.recognise(column)) is not None:
+            return found
+    raise InputError(f"{column.table.title} holds photos. Fit an ImageClassifier to them.")
+
+
+def infer_schema(table: Table, choices: ColumnChoices | None = None) -> Schema:
+    choices = choices or ColumnChoices()
+    ignored, forced, used = (
+        {table.find(name) for name in names}
+        for names in (choices.ignore, choices.categorical, choices.use)
+    )
+    reasons = dict.fromkeys(ignored, IGNORED) | dict(choices.set_aside)
+    kinds, reading = (*choices.kinds, *KINDS), Reading(table)
+    # An array of one column is no export with an id, and leaves nothing else to learn from.
+    lone = not table.named and len(table.names) == 1
+    columns, left_out = list[Input](), list[tuple[str, str]]()
+    for name in table.names:
+        may_be_id = not (lone or name in forced or name in used)
+        found = (
+            LeftOut(reasons[name])
+            if name in reasons
+            else _recognised(
+                Column(reading, name), [Category] if name in forced else kinds, may_be_id
+            )
+        )
+        if isinstance(found, LeftOut):
+            left_out.append((name, found.reason))
+        else:
+            columns.append(found)
+    if not columns:
+        said = " ".join(left_out_notes(left_out[:5], everything=True))
+        raise InputError(f"{table.title} has no column to learn from. {said}")
+    blocks = (
+        tuple(position for position, each in enumerate(columns) if each.encoder is encoder)
+        for encoder in dict.fromkeys(kind.encoder for kind in (*KINDS, *kinds))
+    )
+    names, missing = tuple(table.names), table.options.missing
+    return Schema(
+        tuple(columns), tuple(filter(None, blocks)), names, table.named, tuple(left_out), missing
+    )
+
+
+def typed_cells(table: Table) -> dict[str, pl.Series]:
+    """Each column as the values that a model would read from it."""
+    reading, typed = Reading(table), {}
+    for name, series in table.columns.items():
+        column = Column(reading, name)
+        if series.dtype not in (pl.String, MIXED):
+            is_number = series.dtype.is_numeric() and table.options.missing
+            typed[name] = Number(name).as_series(column) if is_number else column.cells
+        elif isinstance(found := _recognised(column, KINDS, False), LeftOut):
+            typed[name] = (
+                column.text if column.plain_numbers is None else Number(name).as_series(column)
+            )
+        else:
+            typed[name] = found.as_series(column)
+    reading.remarks.check_styles()
+    return typed
+
+
+def left_out_notes(left_out: Sequence[tuple[str, str]], everything: bool = False) -> list[str]:
+    """A sentence for each reason. The user's own choices are repeated only with `everything`."""
+    names: dict[str, list[str]] = {}
+    for name, reason in left_out:
+        if everything or reason not in (IGNORED, GROUPS, WEIGHTS):
+            names.setdefault(reason, []).append(name)
+    ids = [
+        f"{name!r} only numbers the rows, so is left out. To keep it: {option('use', [name])}."
+        for name in names.pop(ROW_ID, ())
+    ]
+    return ids + [f"Left out {listed(own, 10)}: {reason}." for reason, own in names.items()]

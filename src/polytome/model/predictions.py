@@ -1,0 +1,110 @@
+"""What a model says about some items, with the same fields in every outlet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polytome.data import cells
+from polytome.data.images import readable_mask
+from polytome.data.table import Table
+from polytome.decisions.policy import DECISIONS
+from polytome.inputs.remarks import Remarks
+from polytome.model.predictor import Outputs
+
+UNREADABLE = "unreadable"
+
+
+class _Names(NamedTuple):
+    """A field of names, held as their positions. With `rows`, each item has a list of them."""
+
+    names: Sequence[Any]
+    codes: np.ndarray
+    rows: np.ndarray | None = None
+
+    def series(self, as_text: bool) -> pl.Series:
+        typed = not (as_text or self.rows is not None or isinstance(self.names[0], str))
+        names = pl.Series(self.names) if typed else cells.text_series(self.names)
+        if self.rows is None:
+            return names.gather(self.codes)
+        escaped = names.str.replace_all(r"([\\|])", r"\$1").gather(self.codes)
+        frame = pl.DataFrame({"row": self.rows, "name": escaped})
+        return frame.group_by("row", maintain_order=True).agg(pl.col("name").str.join("|"))["name"]
+
+    def tolist(self) -> list[Any]:
+        names = [self.names[code] for code in self.codes.tolist()]
+        if self.rows is None:
+            return names
+        ends = np.cumsum(np.bincount(self.rows)).tolist()
+        return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def item_column(table: Table) -> dict[str, pl.Series]:
+    key, names = table.item_names
+    return {key: cells.text_series(names) if names.dtype == object else pl.Series(names)}
+
+
+def _carried(series: pl.Series, as_text: bool) -> pl.Series:
+    if not (as_text or series.dtype == cells.MIXED):
+        return series
+    text = cells.as_written(series)
+    return text.set((text == "").fill_null(False), None)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    classes: np.ndarray
+    items: Table
+    outputs: Outputs
+    remarks: Remarks
+    fingerprints: np.ndarray | None = None
+
+    @property
+    def readable(self) -> np.ndarray:
+        """The outputs for the other items mean nothing."""
+        return readable_mask(len(self.items), self.remarks.unreadable)
+
+    def _fields(self) -> dict[str, Any]:
+        (probabilities, novelty, decision, sets), names = self.outputs, self.classes.tolist()
+        rows, codes = np.nonzero(sets)
+        likeliest_first = np.lexsort((-probabilities[rows, codes], rows))
+        return {
+            "prediction": _Names(names, probabilities.argmax(axis=1)),
+            "confidence": probabilities.max(axis=1),
+            "decision": _Names(DECISIONS, decision),
+            "candidates": _Names(names, codes[likeliest_first], rows),
+            "novelty": novelty,
+            **dict(zip((f"p_{name}" for name in names), probabilities.T, strict=True)),
+        }
+
+    def frame(self, keep: Sequence[str] = (), as_text: bool = True) -> pl.DataFrame:
+        """`keep` names columns to carry along. `as_text` is for a CSV, whose numbers are short."""
+        numbers, fields = np.float32 if as_text else np.float64, self._fields()
+        frame = pl.DataFrame(
+            own.series(as_text).alias(name)
+            if isinstance(own, _Names)
+            else pl.Series(name, own.astype(numbers))
+            for name, own in zip(cells.text_series(fields), fields.values(), strict=True)
+        )
+        if self.remarks.unreadable:
+            frame = frame.select(pl.when(pl.Series(self.readable)).then(pl.all()))
+            frame = frame.with_columns(pl.col("decision").fill_null(UNREADABLE))
+        leading = item_column(self.items)
+        kept = list(dict.fromkeys(map(self.items.find, keep)))
+        for name in kept:
+            renamed = name
+            while renamed in leading or renamed in fields or (renamed != name and renamed in kept):
+                renamed = f"input_{renamed}"
+            leading[renamed] = _carried(self.items.cells(name), as_text)
+        return pl.DataFrame(leading).hstack(frame)
+
+    def records(self) -> list[dict[str, Any]]:
+        """For JSON, with typed labels and a list of candidates."""
+        (key, names), fields = self.items.item_names, self._fields()
+        rows = zip(names.tolist(), *(each.tolist() for each in fields.values()), strict=True)
+        records = [dict(zip((key, *fields), row, strict=True)) for row in rows]
+        for position in self.remarks.unreadable:
+            records[position] |= dict.fromkeys(fields) | {"decision": UNREADABLE}
+        return records

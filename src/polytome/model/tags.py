@@ -1,0 +1,96 @@
+"""What the model file calls each class. A tag never changes, whatever becomes of its class.
+
+A field may be added if it has a default that means what older files meant. One that is renamed
+keeps its old name in `stored_names`. Any other change needs a migration.
+"""
+
+from polytome import gp
+from polytome.decisions import calibration, policy
+from polytome.families import gp_member
+from polytome.inputs import (
+    boolean,
+    category,
+    date,
+    duration,
+    layout,
+    number,
+    number_encoder,
+    photo,
+    photo_features,
+    schema,
+)
+from polytome.model import fitted, novelty, predictor
+from polytome.nn import autoencoder, backbones, convnet, layers, mlp, resnet, vit
+from polytome.runtime.archive import Tags
+
+TAGS = Tags(
+    {
+        "model": fitted.Model,
+        "model.settings": fitted.Settings,
+        "model.training": fitted.Training,
+        "model.schema": schema.Schema,
+        "model.layout": layout.Layout,
+        "model.predictor": predictor.Predictor,
+        "model.ensemble": predictor.Ensemble,
+        "model.novelty": novelty.Novelty,
+        "model.blend": calibration.Blend,
+        "decisions.policy": policy.Policy,
+        "decisions.evidence": policy.Evidence,
+        "decisions.promise": policy.Promise,
+        "decisions.thresholds": policy.Thresholds,
+        "input.number": number.Number,
+        "input.boolean": boolean.Boolean,
+        "input.date": date.Date,
+        "input.duration": duration.Duration,
+        "input.category": category.Category,
+        "input.photo": photo.Photo,
+        "encoder.numbers": number_encoder.NumberEncoder,
+        "encoder.categories": category.CategoryEncoder,
+        "encoder.photos": photo_features.PhotoEncoder,
+        "photo.scaling": photo_features.Scaling,
+        "photo.colour": photo_features.Colour,
+        "photo.pixels": photo_features.Pixels,
+        "photo.code": photo_features.Code,
+        "photo.backbone": backbones.Backbone,
+        "nn.dense": layers.Dense,
+        "nn.convolution": layers.Convolution,
+        "nn.mlp": mlp.MLP,
+        "nn.mlp.ramps": mlp.Ramps,
+        "nn.mlp.settings": mlp.Settings,
+        "nn.convnet": convnet.ConvNet,
+        "nn.autoencoder": autoencoder.CodeNetwork,
+        "nn.vit": vit.VisionTransformer,
+        "nn.vit.block": vit.TransformerBlock,
+        "nn.vit.norm": vit.LayerNorm,
+        "nn.resnet": resnet.ResNet,
+        "nn.resnet.block": resnet.ResidualBlock,
+        "gp.member": gp_member.GPMember,
+        "gp.member.space": gp_member.Space,
+        "gp.svgp": gp.SVGP,
+        "gp.draws": gp.Draws,
+        "gp.mean": gp.PosteriorMean,
+        "gp.parameter": gp.Parameter,
+        "gp.fit": gp.Fit,
+        "gp.sampled": gp.Sampled,
+        "kernel.squared_exponential": gp.SquaredExponential,
+        "kernel.matern12": gp.Matern12,
+        "kernel.matern32": gp.Matern32,
+        "kernel.matern52": gp.Matern52,
+        "kernel.white": gp.White,
+        "kernel.linear": gp.Linear,
+        "kernel.sum": gp.Sum,
+        "kernel.product": gp.Product,
+        "likelihood.softmax": gp.Softmax,
+        "likelihood.robustmax": gp.RobustMax,
+        "likelihood.bernoulli": gp.Bernoulli,
+        "transform.identity": gp.Identity,
+        "transform.softplus": gp.Softplus,
+        "transform.sigmoid": gp.Sigmoid,
+        "transform.lower_triangular": gp.LowerTriangular,
+        "prior.normal": gp.Normal,
+        "prior.log_normal": gp.LogNormal,
+        "prior.gamma": gp.Gamma,
+        "prior.beta": gp.Beta,
+    },
+    stored_names={layout.Layout: {"origins": "sources", "origin_names": "source_names"}},
+)

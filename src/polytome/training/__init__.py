@@ -1,0 +1,1 @@
+"""From labelled items to a fitted model, and to a certified one."""

@@ -1,0 +1,128 @@
+"""Training members on folds, and blending them on their out-of-fold predictions."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from polytome.decisions.calibration import Blend, even_blend, fit_blend
+from polytome.errors import InputError
+from polytome.families.base import Job, Trained
+from polytome.inputs.layout import Layout
+from polytome.model.predictor import Ensemble
+from polytome.runtime.context import FitContext
+from polytome.runtime.sources import ArraySource, Source
+from polytome.training import recipes
+from polytome.training.jobs import train_members
+from polytome.training.splits import Fold, Split
+
+
+@dataclass(frozen=True)
+class Blended:
+    names: tuple[str, ...]
+    ensembles: tuple[Ensemble, ...]
+    blend: Blend
+    scored: np.ndarray
+    """The rows that have out-of-fold predictions."""
+    log_probabilities: np.ndarray
+    """Out of fold, for the scored rows."""
+    curves: dict[str, np.ndarray]
+    notes: tuple[str, ...]
+    device: str
+
+    def pruned(self) -> "Blended":
+        """Without the families that got no weight, which would only slow predictions."""
+        used = np.flatnonzero(self.blend.weights).tolist() or [0]
+        return dataclasses.replace(
+            self,
+            names=tuple(self.names[index] for index in used),
+            ensembles=tuple(self.ensembles[index] for index in used),
+            blend=Blend(self.blend.weights[used], self.blend.bias),
+        )
+
+
+@dataclass(frozen=True)
+class Material:
+    """What the members are trained on."""
+
+    source: ArraySource
+    spilled: Source | None
+    """For data too large for memory: all of it but the one holdout."""
+    split: Split
+    layout: Layout
+    n_classes: int
+    seed: int
+
+    def job(self, number: int, fold: Fold, copy: int) -> Job:
+        seed = int(np.random.SeedSequence([self.seed, number, copy]).generate_state(1)[0])
+        train: Source = self.source.subset(fold.train)
+        held_out = self.source.subset(fold.held_out)
+        if self.spilled is not None:
+            train, held_out = self.spilled, held_out.compacted()
+        grouped, alone = self.split.relations.beyond_repeats, len(self.split.folds) <= 1
+        return Job(train, held_out, fold.halves, self.layout, self.n_classes, grouped, alone, seed)
+
+
+def _by_fold(results: Sequence[Trained | None], n_folds: int) -> list[list[Trained]]:
+    """Without the members that ran out of time."""
+    copies = len(results) // n_folds
+    return [[r for r in results[f * copies : (f + 1) * copies] if r] for f in range(n_folds)]
+
+
+def _held_out_logits(own: Sequence[Sequence[Trained]], finished: Sequence[int]) -> np.ndarray:
+    return np.concatenate([np.mean([r.held_out_logits for r in own[f]], axis=0) for f in finished])
+
+
+def fit_members(
+    plan: recipes.Plan, material: Material, context: FitContext, checkpoint_stem: Path | None
+) -> Blended:
+    source, split, n_classes = material.source, material.split, material.n_classes
+    shares, final = source.class_weights(n_classes), split.final_fold
+    log_shares = np.log(np.maximum(shares / shares.sum(), 1e-12))
+    folds = split.folds if final is None else (*split.folds, final)
+    families = [family for family in plan.families if family.suits(material.layout)]
+    if not families:
+        raise InputError("None of the families suits these inputs. Add another, such as 'network'.")
+    jobs = [
+        [material.job(number, fold, copy) for number, fold in enumerate(folds) for copy in range(n)]
+        for n in (family.copies if split.large else 1 for family in families)
+    ]
+    attempts = train_members(families, jobs, log_shares, context, checkpoint_stem)
+    trained = [_by_fold(results, len(folds)) for results in attempts.values()]
+    finished = [fold for fold in range(len(folds)) if all(own[fold] for own in trained)]
+
+    scored = np.concatenate([folds[fold].held_out for fold in finished])
+    order = np.argsort(scored)
+    logits = np.stack([_held_out_logits(own, finished)[order] for own in trained], dtype=float)
+    blend, scored = even_blend(len(trained), n_classes), scored[order]
+    # The members that saw every item replace the folds', unless time ran out for them.
+    is_final = final is not None and finished[-1] == len(folds) - 1
+    if plan.calibration:
+        labels, weights, groups = (part[source.rows[scored]] for part in source.data[1:])
+        blend = fit_blend(logits, labels, weights, log_shares, len(np.unique(groups)))
+        if not is_final and len(finished) > 2:
+            blend = Blend(*(recipes.SHARPENING * part for part in blend))
+    kept = [[r for fold in finished[-1 if is_final else 0 :] for r in own[fold]] for own in trained]
+
+    notes = [results[0].note for results in kept if results[0].note]
+    notes += [
+        f"The {family.name} added nothing on a first fold, so was left out."
+        for number, family in enumerate(families)
+        if number not in attempts
+    ]
+    tried = [result for results in attempts.values() for result in results]
+    if dropped := sum(result is None for result in tried):
+        notes.append(f"The time limit left {dropped} of {len(tried)} members untrained.")
+    names = tuple(families[number].name for number in attempts)
+    return Blended(
+        names,
+        tuple(Ensemble.of([result.member for result in results]) for results in kept),
+        blend,
+        scored,
+        blend.log_probabilities(logits),
+        {name: own[0][0].curve for name, own in zip(names, trained, strict=True)},
+        tuple(notes),
+        kept[0][0].device,
+    )

@@ -1,0 +1,205 @@
+"""The fit, from labelled items to a model."""
+
+import dataclasses
+import importlib.metadata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from polytome.data.fingerprints import Census
+from polytome.data.labels import match_labels
+from polytome.decisions.policy import Evidence, Policy, make_promise
+from polytome.errors import InputError
+from polytome.inputs.recognition import ColumnChoices
+from polytome.model.fitted import Model, Settings, Training
+from polytome.model.lengthscales import feature_shares
+from polytome.model.novelty import fit_novelty
+from polytome.model.predictor import Predictor
+from polytome.runtime.context import FitContext
+from polytome.runtime.sources import ArraySource, Batch
+from polytome.runtime.spill import DiskArray, ShardSource, spill
+from polytome.training import recipes
+from polytome.training.blending import Blended, Material, fit_members
+from polytome.training.encoding import EncodedTable, encode_table
+from polytome.training.examples import Examples
+from polytome.training.notes import class_notes, leak_notes, scene_notes
+from polytome.training.scenes import find_scenes
+from polytome.training.splits import Relations, Split, Splitter, linked_groups, stratified_split
+from polytome.training.streaming import Survey, WholeTable
+from polytome.training.weights import log_class_weight, normalised
+from polytome.version import __version__
+
+_SPILLED_TOGETHER = 2048
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that an estimator asks of a fit."""
+
+    classes: np.ndarray
+    columns: ColumnChoices
+    plan: recipes.Plan
+    splitter: Splitter | None
+    class_weight: Any
+    policy: Policy
+    seed: int
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Predictions for training items by members that never saw them. Not saved with a model."""
+
+    rows: np.ndarray
+    """Positions in the training data. A lone holdout, or a class of one, leaves some out."""
+    labels: np.ndarray
+    probabilities: np.ndarray
+    novelty: np.ndarray
+
+
+def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, OutOfFold]:
+    classes, seed = request.classes, request.seed
+    # Type the columns and encode them. No label is read.
+    examples = survey.sample.where(survey.sample.weights > 0)
+    data = encode_table(examples.table, request.columns, context)
+    examples = examples.where(data.readable)
+    whole = None if survey.is_whole else WholeTable(survey, data, classes)
+    # Decide who is held out from whom.
+    labels = _label_codes(examples, classes)
+    relations, notes = _relations(examples, data, labels, classes)
+    split = _split(examples, data, labels, relations, request, whole)
+    # Train members on the folds, and blend them on the items that they did not see.
+    rows = Batch(data.features, labels, normalised(examples.weights), relations.groups)
+    source = ArraySource(rows, np.arange(len(labels)))
+    spilled = _spilled(source, split, whole, request, context)
+    totals = (spilled if whole and spilled else source).class_weights(len(classes))
+    class_bias = log_class_weight(request.class_weight, classes, totals)
+    material = Material(source, spilled, split, data.layout, len(classes), seed)
+    content = (data.encoders, data.fingerprints, whole and whole.digest.digest(), rows[1:])
+    stem = context.checkpoint(content, request.plan, split, seed, context.time_limit)
+    blended = fit_members(request.plan, material, context, stem)
+    # Those predictions, and the items' distances from the others, set the thresholds.
+    independent = ArraySource(rows._replace(groups=relations.evidence), source.rows)
+    novelty, distances = fit_novelty(independent, blended.scored, data.layout, seed)
+    probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
+    held = OutOfFold(
+        examples.places[blended.scored], labels[blended.scored], probabilities, distances
+    )
+    evidence = _evidence(held, relations.evidence[blended.scored], seed)
+    promise = make_promise(evidence, request.policy, classes.tolist())
+    # Keep what predicting needs, and a record of the rest.
+    census = whole.census if whole else Census(len(classes)).add(labels, data.fingerprints)
+    notes += leak_notes(data.values, labels) + class_notes(classes, census.class_counts, split)
+    training = _training(data, split, blended, evidence, census, notes, seed)
+    kept = blended.pruned()
+    predictor = Predictor(data.encoders, kept.ensembles, kept.blend, class_bias, novelty)
+    parts = (data.schema, data.layout, predictor, evidence, promise, training, request.settings)
+    return Model(classes, examples.target, *parts), held
+
+
+def _label_codes(examples: Examples, classes: np.ndarray) -> np.ndarray:
+    codes = match_labels(examples.labels, classes)
+    if len(np.unique(codes)) < 2:
+        raise InputError("Two classes are needed, but only one class has usable items.")
+    return codes
+
+
+def _relations(
+    examples: Examples, data: EncodedTable, labels: np.ndarray, classes: np.ndarray
+) -> tuple[Relations, list[str]]:
+    """Repeats, the user's groups and scenes, with any note about the scenes."""
+    alone, grouped = np.arange(len(labels), dtype=np.uint64), bool(examples.groups.any())
+    keys = [alone if data.must_repeat else data.fingerprints]
+    keys += [np.where(examples.groups > 0, examples.groups, alone)] * grouped
+    groups = linked_groups(*keys)
+    if data.likeness is None:
+        return Relations(groups, groups, grouped), []
+    scenes = find_scenes(data.likeness, labels)
+    relations = Relations(
+        linked_groups(groups, scenes.scene), linked_groups(groups, scenes.view), True
+    )
+    return relations, scene_notes(classes[scenes.lone_classes])
+
+
+def _split(
+    examples: Examples,
+    data: EncodedTable,
+    labels: np.ndarray,
+    relations: Relations,
+    request: Request,
+    whole: WholeTable | None,
+) -> Split:
+    plan, on_disk = request.plan, whole is not None or isinstance(data.features.vectors, DiskArray)
+    if request.splitter is not None:
+        if on_disk:
+            raise InputError(
+                "cv needs all the items in memory, and these are too many. Leave it out."
+            )
+        return request.splitter.split(examples.places, labels, relations, request.seed)
+    large = plan.large or on_disk or len(labels) > recipes.LARGE_ROWS
+    if not plan.holds_out:
+        return Split((), relations, large)
+    return stratified_split(labels, relations, plan.folds, large, request.seed, len(whole or ()))
+
+
+def _spilled(
+    source: ArraySource,
+    split: Split,
+    whole: WholeTable | None,
+    request: Request,
+    context: FitContext,
+) -> ShardSource | None:
+    """For data too large for memory, all but the holdout, shuffled on disk."""
+    if whole is not None:
+        batches = whole.batches(split.held_out, context.progress)
+    elif isinstance(source.data.features.vectors, DiskArray):
+        batches = source.subset(np.delete(source.rows, split.held_out)).in_order(_SPILLED_TOGETHER)
+    else:
+        return None
+    most, n_classes = len(whole or source), len(request.classes)
+    spilled = spill(batches, most, n_classes, context.checkpoints, request.seed)
+    if context.cluster is None:
+        return spilled
+    return dataclasses.replace(spilled, shards=[context.cluster.share(s()) for s in spilled.shards])
+
+
+def _evidence(held: OutOfFold, units: np.ndarray, seed: int) -> Evidence:
+    # Shuffled, so that the model file does not hold the training file's labels in order.
+    order = np.random.default_rng(seed).permutation(len(units))
+    evidence = Evidence.of(
+        held.probabilities[order], held.labels[order], held.novelty[order], False
+    )
+    return dataclasses.replace(evidence, n_groups=len(np.unique(units)))
+
+
+def _training(
+    data: EncodedTable,
+    split: Split,
+    blended: Blended,
+    evidence: Evidence,
+    census: Census,
+    notes: list[str],
+    seed: int,
+) -> Training:
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "numpy", "scikit-learn")}
+    shares = {}
+    # An input that is read as several sets of features cannot be shuffled to weigh them.
+    if not set(data.layout.origin_names) <= {each.name for each in data.schema.columns}:
+        shares = feature_shares(blended.ensembles, data.layout, data.features.vectors[:4096])
+    return Training(
+        seed=seed,
+        versions={"polytome": __version__, **versions},
+        device=blended.device,
+        class_counts=census.class_counts,
+        folds=len(split.folds),
+        families=blended.pruned().names,
+        accuracy=evidence.accuracy if len(evidence) else None,
+        log_loss=evidence.log_loss if len(evidence) else None,
+        feature_shares=shares,
+        curves=blended.curves,
+        notes=(*notes, *blended.notes),
+        repeating_total=census.total if data.must_repeat else None,
+        fingerprints=census.fingerprints(),
+    )
