@@ -16,8 +16,23 @@ ROOT = Path(__file__).parent
 ENVIRONMENTS = {
     "trees": ["catboost==1.2.10", "lightgbm==4.7.0", "mapie==1.6.0", "scikit-learn", "pandas"],
     "torch": ["torch==2.13.0", "gpytorch==1.15.2", "pandas", "scikit-learn"],
-    "vision": ["torch==2.14.1", "torchvision==0.29.1", "timm", "transformers==5.27.1"],
+    "vision": [
+        "torch==2.14.1",
+        "torchvision==0.29.1",
+        "timm==1.0.32",
+        "transformers==5.27.1",
+        "scikit-learn==1.9.1",
+    ],
     "realmlp": ["torch==2.13.0", "pytabkit==1.8.0", "fastapi", "uvicorn", "httptools"],
+    "autogluon": [
+        "autogluon.tabular==1.6.3",
+        "catboost==1.2.10",
+        "lightgbm==4.7.0",
+        "xgboost-cpu==3.2.0",
+        "torch==2.13.0",
+        "scikit-learn==1.9.1",
+    ],
+    "skrub": ["skrub==0.11.0", "scikit-learn==1.9.1"],
     "keras": ["tensorflow==2.22.1", "keras==3.16.0"],
     "gpflow": [
         "gpflow==2.11.2",
@@ -51,6 +66,9 @@ class Run:
     data: Path
     scratch: Path
     quick: bool
+    seeds: int
+    sets: list[str] | None = None
+    stored_peers: bool = False
 
     def empty_cache(self):
         return tempfile.mkdtemp(dir=self.scratch)
@@ -94,6 +112,11 @@ def scores(results):
     """Mean log loss, error and seconds, and the highest peak memory in GiB."""
     means = [np.mean([f(r) for r in results]) for f in (log_loss, error_percent)]
     return (*means, np.mean([r["seconds"] for r in results]), max(r["peak_gib"] for r in results))
+
+
+def geometric_ratio(figures, base, floor=0):
+    """The floor keeps one mistake on a nearly solved set from deciding the result."""
+    return np.exp(np.log((figures + floor) / (base + floor)).mean())
 
 
 def print_table(title, header, rows):

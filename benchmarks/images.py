@@ -17,7 +17,7 @@ def _cells(results, peer=None):
 
 
 def _seeds(run, function, **arguments):
-    seeds = range(1 if run.quick else 3)
+    seeds = range(run.seeds)
     return [run.call(None, function, run.empty_cache(), seed=seed, **arguments) for seed in seeds]
 
 

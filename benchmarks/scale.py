@@ -70,7 +70,7 @@ def sleep(run):
     folder, cache = run.data / "tables" / "sleep", run.empty_cache()
     ours = [
         run.call(None, "ours.table", cache, folder=folder, model="Classifier", seed=seed)
-        for seed in range(1 if run.quick else 3)
+        for seed in range(run.seeds)
     ]
     figures = {"`Classifier`": scores(ours)} | {
         peer: scores([run.call("trees", f"trees.{peer.lower()}", folder=folder)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.harness import print_table, scores
+from benchmarks.harness import geometric_ratio, print_table, scores
 
 TABLES = (
     *("glass", "penguins", "vehicle", "vowel", "soybean", "car", "segment", "dna"),
@@ -21,17 +21,13 @@ GP_BUDGETS = {"vehicle": (100, 30), "satellite": (200, 60), "letter": (500, 120)
 
 def _ours(run, tables, **settings):
     results = {table: [] for table in tables}
-    for seed in range(1 if run.quick else 3):
+    for seed in range(run.seeds):
         cache = run.empty_cache()
         for table in tables:
             folder = run.data / "tables" / table
             result = run.call(None, "ours.table", cache, folder=folder, seed=seed, **settings)
             results[table].append(result)
     return np.array([scores(results[table]) for table in tables])
-
-
-def _ratio(figures, base, column, floor):
-    return np.exp(np.log((figures[:, column] + floor) / (base[:, column] + floor)).mean())
 
 
 def _report(title, tables, figures, reference):
@@ -47,7 +43,8 @@ def _report(title, tables, figures, reference):
         for i, table in enumerate(tables)
     ]
     totals = (
-        f"**{_ratio(f, base, 0, 0.02):.3f} / {_ratio(f, base, 1, 0.5):.2f} / "
+        f"**{geometric_ratio(f[:, 0], base[:, 0], 0.02):.3f} / "
+        f"{geometric_ratio(f[:, 1], base[:, 1], 0.5):.2f} / "
         f"{f[:, 2].sum() / base[:, 2].sum():.3f}**"
         for f in figures.values()
     )

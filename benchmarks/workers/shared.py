@@ -6,11 +6,16 @@ from pathlib import Path
 import numpy as np
 
 
-def load_table(folder):
+def part_of(folder, part):
+    """The file or folder that holds a set's `train` or `test` items."""
+    return next(Path(folder).glob(f"{part}*"))
+
+
+def load_table(folder, **reading):
     """Training rows, their class numbers, test rows and theirs."""
     import pandas as pd
 
-    train, test = (pd.read_csv(next(Path(folder).glob(f"{n}.csv*"))) for n in ("train", "test"))
+    train, test = (pd.read_csv(part_of(folder, part), **reading) for part in ("train", "test"))
     classes = np.unique(train["label"])
     y, y_test = (np.searchsorted(classes, frame.pop("label")) for frame in (train, test))
     return train, y, test, y_test

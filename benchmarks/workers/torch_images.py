@@ -11,6 +11,15 @@ from benchmarks.workers import shared
 TO_TENSOR = transforms.Compose(
     [transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
 )
+WHOLE_FRAME = transforms.Resize((224, 224), transforms.InterpolationMode.BICUBIC)
+
+
+def _open(paths):
+    return [Image.open(path).convert("RGB") for path in paths]
+
+
+def _sixteens(paths):
+    return (paths[start : start + 16] for start in range(0, len(paths), 16))
 
 
 def _batch(images, view):
@@ -18,16 +27,19 @@ def _batch(images, view):
     return stacked.contiguous(memory_format=torch.channels_last)
 
 
-def finetune(folder, epochs):
+def finetune(folder, epochs, name="timm/resnet18.a1_in1k", whole_frame=False):
     (paths, y), (tests, y_test) = (shared.load_photos(f"{folder}/{p}") for p in ("train", "test"))
     torch.manual_seed(0)
     start, labels = time.perf_counter(), torch.tensor(y)
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=int(y.max()) + 1)
+    model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=int(y.max()) + 1)
     model.to(memory_format=torch.channels_last)
-    images = [Image.open(path).convert("RGB") for path in paths]
-    varied = transforms.Compose(
-        [transforms.RandomResizedCrop(224, (0.5, 1)), transforms.RandomHorizontalFlip()]
-    )
+    if whole_frame:
+        plain, change = WHOLE_FRAME, transforms.RandomVerticalFlip()
+        images = [plain(image) for image in _open(paths)]
+    else:
+        plain = transforms.Compose([transforms.Resize(224), transforms.CenterCrop(224)])
+        images, change = _open(paths), transforms.RandomResizedCrop(224, (0.5, 1))
+    varied = transforms.Compose([change, transforms.RandomHorizontalFlip()])
     optimiser, steps = torch.optim.AdamW(model.parameters()), epochs * -(-len(y) // 16)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=steps)
     for _ in range(epochs):
@@ -38,10 +50,29 @@ def finetune(folder, epochs):
             optimiser.step()
             schedule.step()
     seconds = time.perf_counter() - start
-    centred = transforms.Compose([transforms.Resize(224), transforms.CenterCrop(224)])
     with torch.inference_mode():
-        logits = [model.eval()(_batch([Image.open(p).convert("RGB")], centred)) for p in tests]
+        logits = [model.eval()(_batch(_open(some), plain)) for some in _sixteens(tests)]
     return {"seconds": seconds, "probabilities": torch.cat(logits).softmax(1), "labels": y_test}
+
+
+def linear(folder):
+    """Logistic regression on DINOv2's class token and the mean of its patches."""
+    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, StandardScaler
+    from transformers import Dinov2Model
+
+    @torch.inference_mode()
+    def features(paths):
+        model = Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
+        batches = (_batch(_open(some), WHOLE_FRAME) for some in _sixteens(paths))
+        tokens = (model(batch).last_hidden_state for batch in batches)
+        return np.vstack([np.hstack([t[:, 0], t[:, 1:].mean(1)]) for t in tokens]).astype(float)
+
+    head = LogisticRegressionCV(Cs=np.logspace(-4, 4, 17), scoring="neg_log_loss", max_iter=1000)
+    train, test = (shared.load_photos(f"{folder}/{part}") for part in ("train", "test"))
+    pipeline = make_pipeline(FunctionTransformer(features), StandardScaler(), head)
+    return shared.fit_and_predict(pipeline, *train, *test)
 
 
 def backbone(name):
