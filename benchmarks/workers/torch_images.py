@@ -32,6 +32,9 @@ def finetune(folder, epochs, name="timm/resnet18.a1_in1k", whole_frame=False):
     torch.manual_seed(0)
     start, labels = time.perf_counter(), torch.tensor(y)
     model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=int(y.max()) + 1)
+    if "mobilenet" in name:
+        # timm scales this layer by the number of classes, so with few it starts far too large.
+        model.get_classifier().reset_parameters()
     model.to(memory_format=torch.channels_last)
     if whole_frame:
         plain, change = WHOLE_FRAME, transforms.RandomVerticalFlip()
