@@ -128,7 +128,7 @@ class Date(Input):
         if table.options.date_order:
             return readings.values[table.options.date_order]
         order: str = self.order
-        if not order and readings.two_way.any() and column.name in table.glimpse:
+        if not order and column.name in table.glimpse and not readings.agree:
             shown = _readings(cells.as_text(table.glimpse[column.name])).shown
             order = shown[0] if len(shown) == 1 else ""
         dotted = column.text.str.contains(_DOTTED).fill_null(False).to_numpy()
@@ -138,7 +138,7 @@ class Date(Input):
         elif self.order == "mdy" and not self.dotted_month_first:
             day_first, month_first = readings.values.values()
             month_first[:] = np.where(dotted, day_first, month_first)
-        return readings.in_style(column, order or "dmy", bool(self.order))
+        return readings.in_style(column, order or "dmy")
 
     def read(self, column: Column) -> np.ndarray:
         if column.cells.dtype not in (pl.Date, pl.Datetime):

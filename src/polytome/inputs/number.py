@@ -16,7 +16,7 @@ from polytome.inputs import units
 from polytome.inputs.base import Input, LeftOut, Port
 from polytome.inputs.column import Column
 from polytome.inputs.number_encoder import NumberEncoder
-from polytome.inputs.number_text import TWO_WAY, NumberText, style_shown
+from polytome.inputs.number_text import TWO_WAY, NumberText, in_one_style, style_shown
 from polytome.inputs.remarks import Style
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -44,7 +44,7 @@ def _style_of_table(table: Table) -> str:
 
 
 def _style_of_file(table: Table) -> str:
-    return style_shown(table.glimpse.values(), 2**20)
+    return style_shown(table.glimpse.values(), 2**17 // max(len(table.glimpse), 1))
 
 
 def _blank_numbers(missing: Sequence[str]) -> list[float]:
@@ -85,7 +85,8 @@ def _are_codes(column: Column) -> bool:
 def _are_levels(column: Column, text: NumberText, values: np.ndarray) -> bool:
     """Whether the cells are names such as 2, 4 and `more`, and not measurements with slips."""
     present, numbers = column.text.drop_nulls(), values[~np.isnan(values)]
-    strays = column.text.filter(pl.Series(np.isnan(values))).drop_nulls()
+    named = np.isnan(without_blanks(column, text.readings.either)) & text.readings.valid
+    strays = column.text.filter(pl.Series(np.isnan(values) & ~named)).drop_nulls()
     if len(strays) >= len(numbers):
         return bool(len(strays))
     worded = text.affixes.str.contains(r"\|\p{L}").any()
@@ -127,25 +128,33 @@ class Number(Input):
         if _are_codes(column):
             return None
         number = cls(column.name, column.table.options.decimal or "")
-        if (values := number._plain(column)) is None:
-            text = NumberText.of(column.text)
-            if (settled := number._settled(column, text)) is None:
+        values = column.plain_numbers
+        if values is not None and dtype == pl.String:
+            pointed = column.cells.filter(column.cells.str.contains(".", literal=True))
+            if not len(pointed):
+                number = cls(column.name, number.decimal or column.reading.once(_style_of_table))
+            elif number.decimal == "comma" or pointed.str.contains(TWO_WAY).all():
+                values = None
+            else:
+                number = cls(column.name, "point")
+        if values is None:
+            typed = cells.typed_numbers(column.cells).is_not_null()
+            text = NumberText.of(column.text.set(typed, None))
+            if (settled := number._settled(column, text, int(typed.sum()))) is None:
                 return None
-            number, values = settled, settled._from_text(column, text, trial=True)
+            written = text.readings.preferring(settled.decimal or "point")
+            number, values = settled, settled._converted(column, text, written)
             if _are_levels(column, text, values):
                 return None
-        elif dtype == pl.String and not number.decimal:
-            pointed = column.cells.str.contains(".", literal=True).any()
-            style: Any = "point" if pointed else column.reading.once(_style_of_table)
-            number = dataclasses.replace(number, decimal=style)
+        values = without_blanks(column, values)
         return if_it_varies(number._sized(values), values)
 
-    def _settled(self, column: Column, text: NumberText) -> Self | None:
+    def _settled(self, column: Column, text: NumberText, n_typed: int) -> Self | None:
         """With the conventions that the cells show; or None if they are not numbers."""
         readings = text.readings
         numeric = readings.valid
         counts = text.affixes.filter(pl.Series(numeric)).value_counts().sort(text.affixes.name)
-        if len(counts) > _MOST_AFFIXES or 2 * numeric.sum() < column.text.count():
+        if len(counts) > _MOST_AFFIXES or 2 * (numeric.sum() + n_typed) < column.text.count():
             return None
         currencies, names = Counter[str](), Counter[str]()
         for affixes, count in counts.iter_rows():
@@ -159,6 +168,9 @@ class Number(Input):
         bare = numeric.sum() - names.total()
         style: Any = self.decimal or next(iter(readings.shown), "")
         style = style or column.reading.once(_style_of_table)
+        # With nothing to say otherwise, 1.234 is read as programs write it.
+        doubt = column.table.likely_decimal_comma or text.contains(",").any()
+        style = style or ("point" if readings.two_way.any() and not doubt else "")
         return dataclasses.replace(
             self,
             decimal=style,
@@ -180,22 +192,42 @@ class Number(Input):
             infinities=(low - margin, high + margin) if np.isinf(values).any() else None,
         )
 
-    def _plain(self, column: Column) -> np.ndarray | None:
-        """The values, if no cell needs a closer look."""
-        if (values := column.plain_numbers) is None:
+    def _style(self, column: Column) -> str:
+        return column.table.options.decimal or self.decimal or column.reading.once(_style_of_file)
+
+    def _bare_digits(self, column: Column) -> pl.Series | None:
+        """The text without its currency and unit, if every cell has them as training did."""
+        text = column.text
+        if self.unit and not text.str.ends_with(self.unit).all():
             return None
-        if column.cells.dtype == pl.String:
-            given = column.table.options.decimal
-            if (given or self.decimal) == "comma" or self.unit == units.PERCENT or self.needs_unit:
-                return None
-            assumed, point = column.remarks.assumed, Style("decimal", "point")
-            if not (given or (self.decimal and point in assumed)):
-                two_way = column.cells.str.contains(TWO_WAY)
-                if two_way.any():
-                    if not self.decimal:
-                        return None
-                    assumed[point] = column.quote(two_way.arg_true()[0])
-        return without_blanks(column, values)
+        if self.unit or self.currency:
+            text = text.str.strip_suffix(self.unit).str.strip_prefix(self.currency)
+            return text.str.strip_chars()
+        return text
+
+    def _as_usual(self, column: Column) -> np.ndarray | None:
+        """The values, if no cell needs a closer look, which takes several times as long."""
+        if column.cells.dtype != pl.String:
+            values = column.plain_numbers
+            return None if values is None else without_blanks(column, values)
+        style, values = self._style(column), None
+        digits: pl.Series | None = column.cells
+        if style != "comma" and not self.unit:
+            values = column.plain_numbers
+        if values is None and (digits := self._bare_digits(column)) is not None:
+            values = in_one_style(digits, style or "point")
+        if values is None or digits is None:
+            return None
+        assumed, key = column.remarks.assumed, Style("decimal", style or "point")
+        doubts = column.table.likely_decimal_comma and style != "comma"
+        if not column.table.options.decimal and (key not in assumed or doubts or not style):
+            two_way = digits.str.contains(TWO_WAY)
+            if two_way.any():
+                if doubts or not style:
+                    return None
+                assumed[key] = column.quote(two_way.arg_true()[0])
+        values = without_blanks(column, values)
+        return values / 100 if self.unit == units.PERCENT else values
 
     def _conversion(self, affixes: str) -> tuple[float, float] | None:
         """The scale and the offset for cells with these affixes, or None if they do not belong."""
@@ -214,13 +246,11 @@ class Number(Input):
             return None if self.needs_unit else (1.0, 0.0)
         return units.conversion(unit, self.unit)
 
-    def _in_style(self, column: Column, text: NumberText, trial: bool) -> np.ndarray:
-        readings, table = text.readings, column.table
+    def _in_style(self, column: Column, text: NumberText) -> np.ndarray:
+        readings, table, style = text.readings, column.table, self._style(column)
         if table.options.decimal:
-            return readings.values[table.options.decimal]
-        style, doubtful = self.decimal, readings.two_way
-        if doubtful.any() and not trial:
-            style = style or column.reading.once(_style_of_file)
+            return readings.values[style]
+        if (doubtful := readings.two_way).any():
             if not style:
                 doubtful = doubtful & (text.contains(",") | table.likely_decimal_comma)
             else:
@@ -229,14 +259,11 @@ class Number(Input):
                 doubtful = doubtful & text.contains(",") & (surprise and not self.grouped)
             one, other = (values[doubtful.argmax()] for values in readings.values.values())
             readings.refuse(column, doubtful, f"could be {one:g} or {other:g}")
-        if trial:
-            own = readings.values[style or "point"]
-            return np.where(np.isnan(own), readings.either, own)
-        return readings.in_style(column, style or "point", bool(self.decimal))
+        return readings.in_style(column, style or "point")
 
-    def _from_text(self, column: Column, text: NumberText, trial: bool = False) -> np.ndarray:
-        """NaN where a cell cannot be read. A `trial`, in training, refuses and remarks nothing."""
-        written = without_blanks(column, self._in_style(column, text, trial))
+    def _converted(self, column: Column, text: NumberText, written: np.ndarray) -> np.ndarray:
+        """The `written` numbers in the column's own unit, and NaN where a cell does not belong."""
+        written = without_blanks(column, written)
         names, places = np.unique(text.affixes.cast(pl.Categorical).to_physical(), True, True)[1:]
         found = [self._conversion(affixes) for affixes in text.affixes.gather(names)]
         scale, offset = np.reshape([each or (np.nan, 0) for each in found], (-1, 2))[places].T
@@ -251,7 +278,7 @@ class Number(Input):
         return np.where(np.isnan(typed), values, typed)
 
     def read(self, column: Column) -> np.ndarray:
-        if (values := self._plain(column)) is None:
+        if (values := self._as_usual(column)) is None:
             values = self._read_closely(column)
         if (np.abs(values) > _LARGEST).any():
             if (vast := np.isfinite(values) & (np.abs(values) > _LARGEST)).any():
@@ -266,7 +293,10 @@ class Number(Input):
         typed = cells.typed_numbers(column.cells).is_not_null()
         # A typed number is in no style, and must not be taken as a sign of one.
         text = NumberText.of(column.text.set(typed, None))
-        values, written = self._from_text(column, text), text.readings.either
+        values, written = (
+            self._converted(column, text, self._in_style(column, text)),
+            text.readings.either,
+        )
         named = typed.to_numpy() | (np.isnan(without_blanks(column, written)) > np.isnan(written))
         column.checked(np.where(named, 0, values), self._expected)
         return values

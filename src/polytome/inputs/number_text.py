@@ -11,8 +11,8 @@ from polytome.inputs.styles import TwoReadings
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}"
-TWO_WAY = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
-"""The plain numbers whose point could be a thousands mark."""
+TWO_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+"""The numbers whose one mark could be a decimal mark or a thousands mark."""
 _CELL = (
     r"^(?<opened>\()?\s*(?<limit>[<>≤≥~]=?)?\s*(?<sign>[-+])?\s*"
     r"(?<before>\p{L}{0,3}\p{Sc}|[A-Z]{3}|Rs\.?|kr\.?|Rp|Fr\.)?\s*(?<inner>[-+(])?\s*"
@@ -22,13 +22,29 @@ _CELL = (
 )
 
 
-def _in_style(digits: pl.Series, style: str) -> np.ndarray:
+def _pattern(style: str) -> str:
     decimal, thousands = map(re.escape, _MARKS[style])
     group = f"[{thousands}{_SPACERS}]"
-    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
-    valid = digits.str.contains(rf"(?i)^({whole}?({decimal}\d*)?(e[-+]?\d+)?|inf|infinity)$")
-    plain = digits.str.replace_all(group, "").str.replace(",", ".", literal=True)
-    return plain.cast(pl.Float64, strict=False).set(~valid.fill_null(False), None).to_numpy()
+    return rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})?(?:{decimal}\d*)?"
+
+
+def _cast(digits: pl.Series, style: str) -> pl.Series:
+    dropped = [_MARKS[style][1], *_SPACERS]
+    plain = digits.str.replace_many([*dropped, _MARKS[style][0]], [""] * len(dropped) + ["."])
+    return plain.cast(pl.Float64, strict=False)
+
+
+def _in_style(digits: pl.Series, style: str) -> np.ndarray:
+    valid = digits.str.contains(rf"(?i)^({_pattern(style)}(e[-+]?\d+)?|inf|infinity)$")
+    return _cast(digits, style).set(~valid.fill_null(False), None).to_numpy()
+
+
+def in_one_style(digits: pl.Series, style: str) -> np.ndarray | None:
+    """The values, if every cell is null or is just a number in that style."""
+    if not digits.str.contains(f"^-?{_pattern(style)}$").all():
+        return None
+    values = _cast(digits, style)
+    return values.to_numpy() if values.null_count() == digits.null_count() else None
 
 
 @dataclass(frozen=True)
@@ -80,8 +96,10 @@ class NumberText:
 def style_shown(columns: Iterable[pl.Series], rows: int) -> str:
     """The decimal mark that the first `rows` of these columns show, if they show only one."""
     text = [column.head(rows) for column in columns if column.dtype == pl.String]
-    cells = pl.concat([pl.Series([], dtype=pl.String), *text])
+    if not text:
+        return ""
+    cells = pl.concat(text)
     marked = [cells.filter(cells.str.contains(rf"\d[{mark}]\d")) for mark in ",."]
-    some = pl.concat([part.gather_every(1 + len(part) // 20_000) for part in marked])
+    some = pl.concat([part.gather_every(1 + len(part) // 5000) for part in marked])
     shown = NumberText.of(some.str.strip_chars()).readings.shown
     return shown[0] if len(shown) == 1 else ""

@@ -31,7 +31,7 @@ class Remarks:
     assumed: dict[Style, str] = field(default_factory=dict)
     """A cell that could be read in two ways, and was read in this style."""
     shown: dict[Style, str] = field(default_factory=dict)
-    """A cell that can only be in this style, which training did not settle on."""
+    """A cell that can only be in this style, which is not the expected one."""
 
     def add(self, later: "Remarks") -> None:
         """Take in a later batch's counts and styles, and check the styles together."""

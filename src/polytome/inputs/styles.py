@@ -41,6 +41,12 @@ class TwoReadings:
         return (one < other) | (one > other)
 
     @property
+    def agree(self) -> bool:
+        """Whether the style makes no difference to any cell."""
+        one, other = self.values.values()
+        return np.array_equal(one, other, equal_nan=True)
+
+    @property
     def shown(self) -> list[str]:
         """The styles that some cell can only be in, the commoner first."""
         counts = {style: int(self.only(style).sum()) for style in self.values}
@@ -53,14 +59,14 @@ class TwoReadings:
                 f"{column.quote(int(doubtful.argmax()))} {how}. Say which with {first} or {second}."
             )
 
-    def in_style(self, column: Column, style: str, learned: bool) -> np.ndarray:
-        """`learned` says that the style comes from training, and not from this file."""
+    def preferring(self, style: str) -> np.ndarray:
+        return np.where(np.isnan(self.values[style]), self.either, self.values[style])
+
+    def in_style(self, column: Column, style: str) -> np.ndarray:
+        """`preferring`, with a record of the cells that could put each other in doubt."""
         remarks, other = column.remarks, self._other(style)
-        foreign = self.only(other)
-        sightings = [(remarks.assumed, style, self.two_way), (remarks.shown, other, foreign)]
-        if not learned:
-            sightings.append((remarks.shown, style, self.only(style)))
+        sightings = (remarks.assumed, style, self.two_way), (remarks.shown, other, self.only(other))
         for record, name, seen in sightings:
             if Style(self.option, name) not in record and seen.any():
                 record[Style(self.option, name)] = column.quote(int(seen.argmax()))
-        return np.where(foreign, self.values[other], self.values[style])
+        return self.preferring(style)
