@@ -13,11 +13,16 @@ os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("POLYTOME_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
 
 
+def lacking(reason):
+    """CI must run every test."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("POLYTOME_SHARED", Path(__file__).parents[2] / "shared"))
     if not folder.is_dir():
-        pytest.skip("The public data is absent. Name its folder in POLYTOME_SHARED.")
+        lacking("The public data is absent. Name its folder in POLYTOME_SHARED.")
     return folder
 
 
@@ -98,9 +103,7 @@ def hub():
         for name in ("facebook/dinov2-small", "timm/resnet18.a1_in1k"):
             load_backbone(name, 28)
     except InputError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+        lacking(str(error))
 
 
 @pytest.fixture(scope="session")
@@ -110,7 +113,7 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        pytest.skip("Chromium is not on the PATH.")
+        lacking("Chromium is not on the PATH.")
     camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=camera)

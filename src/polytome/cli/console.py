@@ -6,9 +6,11 @@ import json
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from polytome.errors import for_command_line
+
+_state = {"aside": False}
 
 
 def tolerate_any_text() -> None:
@@ -26,12 +28,21 @@ def _lines(text: str) -> str:
     return "\n".join(map(plain, text.split("\n")))
 
 
+def leave_standard_output(to_a_file: bool) -> None:
+    """While a model or a report is written there, the words about it go to standard error."""
+    _state["aside"] = to_a_file
+
+
+def _results() -> TextIO:
+    return sys.stderr if _state["aside"] else sys.stdout
+
+
 def say(text: str = "") -> None:
-    print(_lines(text), flush=True)
+    print(_lines(text), file=_results(), flush=True)
 
 
 def say_json(value: Any) -> None:
-    print(json.dumps(value, allow_nan=False), flush=True)
+    print(json.dumps(value, allow_nan=False), file=_results(), flush=True)
 
 
 def say_table(rows: Iterable[Sequence[object]]) -> None:

@@ -126,7 +126,8 @@ def fit(
 def predict(
     model: o.Model,
     data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A table, an image or a folder tree.")
+        Path,
+        typer.Argument(metavar="DATA", help="A table, an image, a folder tree, or - for a pipe."),
     ],
     output: Annotated[
         Path | None, option(None, "The CSV to write; else standard output.", "-o", "--output")

@@ -1,11 +1,13 @@
 """The options that several commands share. Nothing heavy is imported here."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from polytome.cli import console
 from polytome.data.folders import IMAGE_SUFFIXES, PARQUET_SUFFIXES
 from polytome.data.options import ReadOptions
 from polytome.errors import InputError
@@ -76,7 +78,8 @@ Missing = Annotated[
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
     """No output may be named like what an input folder holds, so none can overwrite it."""
-    for path in filter(None, outputs):
+    console.leave_standard_output(1 in map(atomic.descriptor, filter(None, outputs)))
+    for path in itertools.filterfalse(atomic.is_stream, filter(None, outputs)):
         if (suffix := path.resolve().suffix.lower()) in _INPUT_SUFFIXES:
             raise InputError(f"Polytome writes no {suffix} files. Choose another name than {path}.")
     atomic.check_outputs(outputs, inputs)

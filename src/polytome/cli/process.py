@@ -32,6 +32,7 @@ def prepare() -> None:
     # JAX would claim most of a GPU at once, and leave none for a local cluster's workers.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     console.tolerate_any_text()
+    console.leave_standard_output(False)
     warnings.simplefilter("always", Note)
     warnings.showwarning = lambda message, *_, **__: console.note(str(message))
     # An ordinary exit, which removes half-written files.

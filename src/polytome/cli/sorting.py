@@ -2,8 +2,10 @@
 
 import filecmp
 import itertools
+import os
 import re
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from polytome.runtime import atomic
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 _LONGEST_NAME_BYTES = 200
+_RECORD = ".polytome-sorted"
+"""Lists the copies that were made, so that those which a person placed are never touched."""
 
 
 def folder_names(classes: Sequence[object]) -> list[str]:
@@ -32,37 +36,98 @@ def folder_names(classes: Sequence[object]) -> list[str]:
 
 
 def _numbered(stem: str, suffix: str) -> "itertools.chain[str]":
-    return itertools.chain([stem + suffix], (f"{stem}-{n}{suffix}" for n in itertools.count(2)))
+    return itertools.chain(
+        [stem + suffix], (f"{_cut(stem)}-{n}{suffix}" for n in itertools.count(2))
+    )
 
 
-def copy_into(root: Path, folder_name: str, image: Path) -> bool:
-    """Copy under a free name, unless the same image is already there. Says whether it copied."""
-    folder = root / folder_name
-    folder.mkdir(parents=True, exist_ok=True)
-    if not folder.resolve().is_relative_to(root.resolve()):
-        raise InputError(f"{folder} is a link that leads outside {root}. Remove the link.")
-    for name in _numbered(image.stem, image.suffix):
-        target = folder / name
-        if not (target.exists() or target.is_symlink()):
-            with image.open("rb") as original, atomic.replacing(target) as copy:
-                shutil.copyfileobj(original, copy)
-            return True
-        if target.is_file() and filecmp.cmp(image, target, shallow=False):
-            break
-    return False
+def _cut(name: str) -> str:
+    """Short enough to take a number."""
+    whole = os.fsencode(name)
+    return (
+        name
+        if len(whole) <= _LONGEST_NAME_BYTES
+        else whole[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+    )
 
 
 class Sorter:
+    """Leaves each image in one folder. It moves only unchanged copies that it made."""
+
     def __init__(self, root: Path, classes: Sequence[object]):
-        self._root, self._folders, self._copies = root, folder_names(classes), 0
+        self._root, self._folders, self._counts = root, folder_names(classes), Counter[str]()
+        self._record = root / _RECORD
+        lines = self._record.read_bytes().split(b"\0") if self._record.is_file() else []
+        changes = {root / os.fsdecode(line[1:]): line[:1] for line in lines if line}
+        self._placed = {path for path, change in changes.items() if change == b"+"}
+        for gone in [path for path in self._placed if not path.exists()]:
+            self._forget(gone)
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for name in (*self._folders, *DOUBTFUL_FOLDERS.values()):
+            for path in (root / name).glob("*") if not (root / name).is_symlink() else ():
+                self._index(path)
+
+    def _index(self, path: Path) -> None:
+        for stem in {_cut(path.stem), re.sub(r"-\d+$", "", path.stem)}:
+            self._by_stem[stem].append(path)
+
+    def _free_name(self, folder: Path, image: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.resolve().is_relative_to(self._root.resolve()):
+            raise InputError(
+                f"{folder} is a link that leads outside {self._root}. Remove the link."
+            )
+        targets = (folder / name for name in _numbered(image.stem, image.suffix))
+        target = next(path for path in targets if not (path.exists() or path.is_symlink()))
+        self._write(b"+", target)
+        self._placed.add(target)
+        self._index(target)
+        return target
+
+    def _forget(self, path: Path) -> None:
+        self._placed.discard(path)
+        self._write(b"-", path)
+
+    def _write(self, change: bytes, path: Path) -> None:
+        with self._record.open("ab") as record:
+            record.write(change + os.fsencode(path.relative_to(self._root)) + b"\0")
+
+    def _place(self, image: Path, folder: Path) -> None:
+        named_alike = filter(Path.is_file, dict.fromkeys(self._by_stem[_cut(image.stem)]))
+        copies = [path for path in named_alike if filecmp.cmp(image, path, shallow=False)]
+        elsewhere = [path for path in copies if path.parent != folder]
+        if any(path not in self._placed for path in elsewhere):
+            self._counts["left"] += 1
+            return
+        if len(elsewhere) == len(copies):
+            with (
+                image.open("rb") as original,
+                atomic.replacing(self._free_name(folder, image)) as copy,
+            ):
+                shutil.copyfileobj(original, copy)
+            self._counts["copied"] += not elsewhere
+        for path in elsewhere:
+            path.unlink()
+            self._forget(path)
+        self._counts["moved"] += bool(elsewhere)
 
     def sort(self, predictions: Predictions) -> None:
         (images,), outputs = predictions.items.photos.values(), predictions.outputs
         for row in predictions.readable.nonzero()[0].tolist():
             own = self._folders[outputs.probabilities[row].argmax()]
             folder = DOUBTFUL_FOLDERS.get(DECISIONS[outputs.decision[row]], own)
-            self._copies += copy_into(self._root, folder, Path(str(images.items[row])))
+            self._place(Path(str(images.items[row])), self._root / folder)
 
     @property
     def notes(self) -> list[str]:
-        return [f"Copied {counted(self._copies, 'image')} into {self._root}."]
+        copied, moved, left = (
+            counted(self._counts[n], "image") for n in ("copied", "moved", "left")
+        )
+        notes = {
+            "moved": f"Moved {moved} that an earlier run had sorted into another folder.",
+            "left": f"Left {left} where someone else had put them, although the model disagrees.",
+        }
+        return [
+            f"Copied {copied} into {self._root}.",
+            *(notes[n] for n in notes if self._counts[n]),
+        ]

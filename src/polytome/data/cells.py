@@ -15,6 +15,8 @@ MISSING_MARKS = (
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
     *("#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data", "#error!"),
 )
+FORMULA_START = r"([=@]|[-+].)"
+"""Polytome and spreadsheets put an apostrophe before it, which is no part of the value."""
 MIXED = pl.Struct({"text": pl.String, "number": pl.Float64})
 """Typed numbers beside text. Every cell has its text, and the typed ones their number too."""
 
@@ -91,7 +93,10 @@ def as_written(cells: pl.Series) -> pl.Series:
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Trimmed, with accents composed and blanks as empty text."""
-    return as_written(cells).fill_null("").str.strip_chars(" \t\r\n\0\xa0").str.normalize("NFC")
+    text = as_written(cells).fill_null("").str.strip_chars(" \t\r\n\0\xa0").str.normalize("NFC")
+    if text.str.starts_with("'").any():
+        return text.str.replace(rf"^'\s*{FORMULA_START}", "$1")
+    return text
 
 
 def as_category(cells: pl.Series) -> pl.Series:

@@ -1,22 +1,21 @@
 """Writing CSV in which users' text stays text."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
+from polytome.data.cells import FORMULA_START
 from polytome.runtime import atomic
 
-_FORMULA_START = r"^\s*([=@]|[-+].)"
 _PLAIN_NUMBER = r"^\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?%?\s*$"
 
 
 def _guarded(text: pl.Series) -> pl.Series:
     """An apostrophe before what a spreadsheet would run as a formula. -1 is just a number."""
-    risky = text.str.contains(_FORMULA_START) & ~text.str.contains(_PLAIN_NUMBER)
+    risky = text.str.contains(rf"^\s*{FORMULA_START}") & ~text.str.contains(_PLAIN_NUMBER)
     return (
         ("'" + text).zip_with(risky.fill_null(False), text).alias(text.name)
         if risky.any()
@@ -43,5 +42,5 @@ class CsvWriter:
 
 @contextlib.contextmanager
 def csv_writer(path: Path | None, verbatim: bool = False) -> Iterator[CsvWriter]:
-    with atomic.replacing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
+    with atomic.replacing(path or "-") as file:
         yield CsvWriter(file, verbatim)

@@ -3,7 +3,6 @@
 import unicodedata
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,7 @@ import polars as pl
 
 from polytome import limits
 from polytome.data import cells
-from polytome.errors import InputError, listed
-
-
-@dataclass(frozen=True)
-class Labels:
-    classes: np.ndarray
-    codes: np.ndarray
+from polytome.errors import InputError, listed, note
 
 
 def _flat(y: Any, classes: np.ndarray | None) -> np.ndarray:
@@ -91,13 +84,21 @@ def distinct_labels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(list(places), object), np.fromiter(map(places.get, values), int, len(values))
 
 
-def encode_labels(values: np.ndarray) -> Labels:
-    classes, codes = distinct_labels(values)
+def classes_of(values: np.ndarray) -> np.ndarray:
+    """Sorted. One program writes 1 or TRUE where another writes 1.0 or True: that is one class."""
+    classes = distinct_labels(values)[0]
+    if classes.dtype.kind in "OU":
+        keys = cells.as_category(cells.text_series(classes)).to_numpy()
+        first = np.sort(np.unique(keys, return_index=True)[1])
+        if len(twins := np.delete(classes, first)):
+            kept = classes[first][match_labels(twins, classes[first])]
+            note(f"The labels {listed(twins)} are read as {listed(kept)}, which they equal.")
+        classes = classes[first]
     if len(classes) < 2:
         found = f"only one class, {listed(classes)}" if len(classes) else "no rows"
         raise InputError(f"Two classes are needed, but the data has {found}.")
     limits.refuse_classes(len(classes))
-    return Labels(classes, codes.astype(np.int32))
+    return classes
 
 
 def match_labels(values: np.ndarray, classes: np.ndarray) -> np.ndarray:

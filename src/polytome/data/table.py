@@ -113,7 +113,12 @@ class Table:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+    return (
+        re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name))
+        .strip()
+        .removeprefix("'")
+        .casefold()
+    )
 
 
 def match_names(
@@ -146,10 +151,11 @@ def joined(tables: Sequence[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
+    notes = [note for table in tables for note in table.notes]
     for table in tables:
-        if len(table.columns) > len(first.columns):
-            for name in table.columns:
-                first.find(name)
+        found = set(match_names(first.names, table.columns, table.title).values())
+        if extra := [name for name in table.columns if name not in found]:
+            notes.append(f"Left out {listed(extra)}, which the first of the files lacks.")
     columns = {}
     for name in first.columns:
         columns[name] = concatenated([table.columns[table.find(name)] for table in tables])
@@ -157,7 +163,7 @@ def joined(tables: Sequence[Table]) -> Table:
         first,
         columns=columns,
         rows=np.concatenate([table.rows for table in tables]),
-        notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 

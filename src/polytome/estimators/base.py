@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from polytome.data.labels import encode_labels, match_labels
+from polytome.data.labels import classes_of, match_labels
 from polytome.data.table import Table
 from polytome.decisions.policy import DECISIONS, Policy, Promise
 from polytome.errors import InputError, note
@@ -74,7 +74,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         return Settings(type(self).__name__, parameters | {"cv": None})
 
     def _request(self, survey: Survey) -> pipeline.Request:
-        given, classes = self._shared_parameters(), encode_labels(survey.sample.labels).classes
+        given, classes = self._shared_parameters(), classes_of(survey.sample.labels)
         policy = Policy().changed(classes.tolist(), **{name: given[name] for name in POLICY})
         if isinstance(given["random_state"], numbers.Integral):
             seed = whole_number("random_state", given["random_state"], 0, 2**32 - 1)
@@ -114,6 +114,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
 
     def fit_survey(self, survey: Survey, context: FitContext) -> Self:
         """The second half of a fit, for a caller that needs the rows that were read."""
+        survey.batches.note(*survey.sample.table.notes)
         self.fitted_, self.out_of_fold_ = pipeline.fit(survey, self._request(survey), context)
         self.__dict__.pop("certification_", None)
         note(*left_out_notes(self.fitted_.schema.left_out), *self.fitted_.notes)

@@ -90,6 +90,9 @@ def _spellings(value: str, longest: int) -> Iterator[str]:
         yield from (bare.zfill(n) for n in range(len(bare), longest + _MOST_LOST_ZEROS + 1))
         yield from (bare, f"{bare}.0")
     else:
+        unguarded = value.removeprefix("'")
+        if re.match(cells.FORMULA_START, unguarded):
+            yield from (each.translate(_LOWER_CASE) for each in (unguarded, f"'{unguarded}"))
         cases = (value, value.lower(), value.upper(), value.title(), value.capitalize())
         yield from (each.translate(_LOWER_CASE) for each in cases)
 

@@ -1,32 +1,58 @@
 """Output files that are either whole or absent."""
 
 import contextlib
+import itertools
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from polytome.errors import InputError
 
+_STANDARD_OUTPUT = 1
+_MOST_LINKS = 8
+
 
 def _scratch_beside(path: Path) -> Path:
     return path.with_name(f".polytome-{secrets.token_hex(6)}.part")
 
 
+def descriptor(path: Path) -> int | None:
+    """The open file that `-`, /dev/stdout or /dev/fd/3 stands for."""
+    if str(path) == "-":
+        return _STANDARD_OUTPUT
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
 def is_stream(path: Path) -> bool:
-    """A device or a pipe, such as /dev/stdout, which must be written to and never replaced."""
-    return path.exists() and not path.is_file() and not path.is_dir()
+    """A device, a pipe or a file that the shell opened, which is written to and never replaced."""
+    special = path.exists() and not path.is_file() and not path.is_dir()
+    return special or descriptor(path) is not None
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[Path]) -> None:
     """Fail now, rather than after the work, if an output cannot or must not be written."""
-    paths = [path for path in outputs if path is not None and not is_stream(path)]
-    if len({path.resolve() for path in paths}) < len(paths):
+    given = [path for path in outputs if path is not None]
+    paths = [path for path in given if not is_stream(path)]
+    opened = [number for path in given if (number := descriptor(path)) is not None]
+    if len({*opened, *(path.resolve() for path in paths)}) < len(opened) + len(paths):
         raise InputError("Two outputs have the same name. Give each its own.")
     for path in paths:
         _check_writable(path, inputs)
+    for number, each in itertools.product(opened, filter(Path.is_file, inputs)):
+        if os.path.samestat(os.fstat(number), each.stat()):
+            raise InputError(
+                f"The output is sent to {each}, which is also an input. Choose another."
+            )
 
 
 def _check_writable(path: Path, inputs: Sequence[Path]) -> None:
@@ -47,8 +73,13 @@ def _check_writable(path: Path, inputs: Sequence[Path]) -> None:
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete and on disk."""
+    if (number := descriptor(Path(path))) == _STANDARD_OUTPUT:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
     if is_stream(Path(path)):
-        with Path(path).open("wb") as stream:
+        # Opening it again by name would empty a file that the shell is appending to.
+        with Path(path).open("wb") if number is None else os.fdopen(os.dup(number), "wb") as stream:
             yield stream
         return
     target = Path(path).resolve()
@@ -62,6 +93,8 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         scratch.replace(target)
     except OSError as error:
+        if error.filename not in (None, str(scratch)):
+            raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)

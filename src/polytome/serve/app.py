@@ -103,12 +103,13 @@ class _Service:
     async def predict(self, request: Request) -> Response:
         schema = self._model.schema
         async with self._admission.body_of(request) as body:
+            keeps = self._store is not None
             small = not schema.reads_files and len(body) < _SMALL_BODY_BYTES
             if schema.reads_files:
                 uploads = await payloads.uploads_in(body, request.headers)
                 table = payloads.table_of_uploads(uploads, schema)
             else:
-                table = await self._work(small, payloads.table_of_rows, body, schema)
+                table = await self._work(small, payloads.table_of_rows, body, schema, keeps)
             values, remarks = await self._work(small, self._read, table)
             outputs = await self._batcher(values)
             predictions = Predictions(self._model.classes, table, outputs, remarks)
@@ -134,8 +135,7 @@ def create_app(
     """
     model = as_model(model)
     options = ReadOptions.checked(missing, decimal=decimal, date_order=date_order)
-    label = model.target or "label"
-    store = None if doubtful is None else DoubtfulStore(doubtful, doubtful_bytes, label)
+    store = None if doubtful is None else DoubtfulStore(doubtful, doubtful_bytes, model)
     service, facts = _Service(model, store, options), describe(model)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     app = FastAPI(title="Polytome", version=__version__, redoc_url=None)

@@ -4,36 +4,43 @@ import hashlib
 import io
 import logging
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from PIL import Image
 
-from polytome.data.cells import as_written
+from polytome.data.cells import as_written, typed_numbers
 from polytome.data.csv_writer import CsvWriter
 from polytome.data.folders import DOUBTFUL_FOLDERS
 from polytome.data.images import Upload
 from polytome.data.table import Table
 from polytome.decisions.policy import ACCEPT, DECISIONS
 from polytome.errors import InputError
+from polytome.model.fitted import Model
 from polytome.model.predictions import Predictions
 from polytome.runtime import atomic
 
+SECONDS_BETWEEN_LOOKS = 1.0
 _LOG = logging.getLogger("polytome")
 
 
 class DoubtfulStore:
     """Files are named by a digest, so a caller chooses no path and a repeat is kept once."""
 
-    def __init__(self, folder: Path, most_bytes: int, label_column: str):
+    def __init__(self, folder: Path, most_bytes: int, model: Model):
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot make {folder}: {error.strerror}.") from error
         atomic.check_outputs([folder / "rows.csv"], [])
-        self._folder, self._most, self._label = folder, most_bytes, label_column
-        self._used = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        self._folder, self._most, self._label = folder, most_bytes, model.target or "label"
+        columns = model.schema.columns
+        self._with_commas = {
+            each.name for each in columns if getattr(each, "decimal", "") == "comma"
+        }
+        self._measure()
         self._lock, self._warned = threading.Lock(), False
 
     def _warn(self, reason: object) -> None:
@@ -41,10 +48,22 @@ class DoubtfulStore:
             _LOG.warning("Doubtful inputs are not being kept in %s: %s", self._folder, reason)
         self._warned = True
 
+    def _measure(self) -> None:
+        self._used = sum(path.stat().st_size for path in self._folder.rglob("*") if path.is_file())
+        self._measured = time.monotonic()
+
     def _has_room(self, size: int) -> bool:
-        if not (fits := self._used + size <= self._most):
+        # Someone may have taken files away since.
+        if (
+            self._used + size > self._most
+            and time.monotonic() - self._measured >= SECONDS_BETWEEN_LOOKS
+        ):
+            self._measure()
+        if fits := self._used + size <= self._most:
+            self._used, self._warned = self._used + size, False
+            self._folder.mkdir(parents=True, exist_ok=True)
+        else:
             self._warn("it has reached its size cap")
-        self._used += size * fits
         return fits
 
     def _keep_image(self, upload: Upload, decision: str) -> None:
@@ -57,13 +76,27 @@ class DoubtfulStore:
             with atomic.replacing(path) as file:
                 file.write(upload.content)
 
+    def _as_text(self, name: str, series: pl.Series) -> pl.Series:
+        """A typed number is written as the training table wrote its own, to be read beside it."""
+        text = as_written(series)
+        if name not in self._with_commas:
+            return text
+        return text.str.replace(".", ",", literal=True).zip_with(
+            typed_numbers(series).is_not_null(), text
+        )
+
     def _keep_rows(self, table: Table) -> None:
-        # Named after the columns, so that another model's rows never land under this header.
-        digest = hashlib.sha256(repr([*table.columns, self._label]).encode()).hexdigest()[:8]
+        columns = {
+            f"input_{name}" if name == self._label else name: self._as_text(name, series)
+            for name, series in table.columns.items()
+        }
+        frame = pl.DataFrame(columns).with_columns(pl.lit(None, pl.String).alias(self._label))
+        # Named after the columns, so that no row ever lands under another header.
+        digest = hashlib.sha256(repr(frame.columns).encode()).hexdigest()[:8]
         path, text = self._folder / f"rows-{digest}.csv", io.BytesIO()
-        frame = pl.DataFrame({name: as_written(cells) for name, cells in table.columns.items()})
-        frame = frame.with_columns(pl.lit(None, pl.String).alias(self._label))
-        CsvWriter(text, verbatim=False, started=path.exists()).write(frame)
+        CsvWriter(text, verbatim=False, started=path.exists() and path.stat().st_size > 0).write(
+            frame
+        )
         if self._has_room(text.tell()):
             with path.open("ab", buffering=0) as file:
                 size = file.tell()

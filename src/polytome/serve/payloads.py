@@ -10,9 +10,9 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from polytome.data.cells import series_of
+from polytome.data.cells import series_of, text_series
 from polytome.data.images import Images, Upload
-from polytome.data.table import Table
+from polytome.data.table import Table, match_names
 from polytome.errors import InputError, LimitError
 from polytome.inputs.remarks import Remarks
 from polytome.inputs.schema import Schema
@@ -20,6 +20,7 @@ from polytome.limits import CELL_CHARACTERS, PAST, refuse_past
 
 ROWS = 10_000
 IMAGES = 64
+_MOST_EXTRA_FIELDS = 50
 
 
 def _series(values: list[Any], name: str) -> pl.Series:
@@ -33,7 +34,27 @@ def _series(values: list[Any], name: str) -> pl.Series:
     return series_of(values)
 
 
-def table_of_rows(body: bytes, schema: Schema) -> Table:
+def _other_fields(rows: list[dict[str, Any]], schema: Schema) -> dict[str, pl.Series]:
+    """The training table's unused columns, and what else was sent, such as a sample's id."""
+
+    def text(value: Any) -> str | None:
+        whole = value if value is None or isinstance(value, str) else json.dumps(value)
+        return whole and whole[:CELL_CHARACTERS]
+
+    used = {each.name for each in schema.columns}
+    sent = dict.fromkeys(name for row in rows for name in row if name not in used)
+    others = match_names(schema.all_names, sent, "rows")
+    extra = sorted(sent.keys() - set(others.values()))[:_MOST_EXTRA_FIELDS]
+    names = {
+        name: others.get(name, name) for name in (*schema.all_names, *extra) if name not in used
+    }
+    return {
+        text_series([name])[0]: text_series(text(row.get(own)) for row in rows)
+        for name, own in names.items()
+    }
+
+
+def table_of_rows(body: bytes, schema: Schema, every_field: bool) -> Table:
     try:
         document = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -53,6 +74,7 @@ def table_of_rows(body: bytes, schema: Schema) -> Table:
         for name, values in cells.items():
             values.append(row[names.get(name, name)])
     columns = {name: _series(values, name) for name, values in cells.items()}
+    columns |= _other_fields(rows, schema) if every_field else {}
     return Table(columns, np.arange(1, len(rows) + 1), "rows")
 
 

@@ -123,7 +123,7 @@ class Labelled:
         self.n_items = 0
         """With or without a label, so far."""
 
-    def _note(self, *texts: str) -> None:
+    def note(self, *texts: str) -> None:
         note(*(text for text in texts if text not in self._said))
         self._said.update(texts)
 
@@ -153,7 +153,7 @@ class Labelled:
         unlabelled, count, self.n_items = list[int](), 0, 0
         for batch in self._batches:
             X, y, weights, groups = (*batch, None, None)[:4]
-            self._note(*(table := self._table_of(X)).notes)
+            self.note(*(table := self._table_of(X)).notes)
             examples, rows = self._examples(table, y, weights, groups)
             unlabelled, count = [*unlabelled, *rows[:_ROWS_NAMED]][:_ROWS_NAMED], count + len(rows)
             self.n_items += len(table)
@@ -165,7 +165,7 @@ class Labelled:
             raise InputError("No row has a label: Input y contains NaN or blanks throughout.")
         if count:
             where = f"{', '.join(map(str, unlabelled))}{', ...' * (count > _ROWS_NAMED)}"
-            self._note(f"Left out {counted(count, 'row')} with no label (rows {where}).")
+            self.note(f"Left out {counted(count, 'row')} with no label (rows {where}).")
 
     def whole(self) -> Examples:
         return Examples.joined(list(self))
