@@ -1,7 +1,8 @@
 """Compiled code, kept between runs."""
 
 import contextlib
-import os
+import functools
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -9,49 +10,81 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import platformdirs
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-_CACHE_VARIABLE = "POLYTOME_CACHE_DIR"
-_CACHE_FOLDER = "jax_compilation_cache_dir"
-_CACHE_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
-_lock = threading.Lock()
-_users = 0
-_host_settings: dict[str, Any] = {}
+from polytome.runtime.cache_folder import private_folder, tidy
+from polytome.runtime.overlap import Overlapping
+
+_FOLDER = "jax_compilation_cache_dir"
+_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
+_ABOUT_TO_WRITE = "/jax/compilation_cache/cache_misses"
+_WRITES_BETWEEN_TIDYING = 256
+# JAX then compiles afresh, and nothing is wrong that a user could mend.
+_HARMLESS = ("ignore", re.compile("Error (reading|writing) persistent comp"), Warning, None, 0)
 
 
-def _private_cache() -> Path | None:
-    """The cache holds machine code, so a folder that anyone else can write to is not used."""
-    root = os.environ.get(_CACHE_VARIABLE, platformdirs.user_cache_dir("polytome"))
-    if not root:
-        return None
-    folder = Path(root) / f"jax-{jax.__version__}"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-    except OSError:
-        return None
-    shared = os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o077)
-    return None if shared or not os.access(folder, os.W_OK) else folder
+class _Upkeep:
+    """Tidies our folder just before JAX writes to it.
+
+    So a damaged entry is replaced at once, and a run that finds all it needs pays nothing.
+    """
+
+    def __init__(self, folder: Path):
+        self._folder, self._writes, self._lock = folder, 0, threading.Lock()
+
+    def __call__(self, event: str, **_: Any) -> None:
+        if event == _ABOUT_TO_WRITE and getattr(jax.config, _FOLDER) == str(self._folder):
+            with self._lock, contextlib.suppress(OSError, ImportError):
+                self._writes += 1
+                if self._writes % _WRITES_BETWEEN_TIDYING == 1:
+                    tidy(self._folder)
+
+
+@functools.cache
+def _look_after(folder: Path) -> None:
+    jax.monitoring.register_event_listener(_Upkeep(folder))
 
 
 @contextlib.contextmanager
-def compilation_cache() -> Iterator[None]:
-    """Keep compiled code between runs, in the host's cache if it has one, or else in ours."""
-    global _users  # noqa: PLW0603
-    with _lock:
-        if not _users:
-            if getattr(jax.config, _CACHE_FOLDER) is None and (folder := _private_cache()):
-                jax.config.update(_CACHE_FOLDER, str(folder))
-                # JAX writes entries in place, so a kill or a full disk can cut one short. It then
-                # compiles afresh, and nothing is wrong that a user could mend.
-                warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation")
-            _host_settings[_CACHE_THRESHOLD] = getattr(jax.config, _CACHE_THRESHOLD)
-            jax.config.update(_CACHE_THRESHOLD, 0.0)
-        _users += 1
+def _setting(name: str, value: object) -> Iterator[None]:
+    before = getattr(jax.config, name)
+    jax.config.update(name, value)
     try:
         yield
     finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                jax.config.update(_CACHE_THRESHOLD, _host_settings[_CACHE_THRESHOLD])
+        # What the host has set meanwhile stays.
+        if getattr(jax.config, name) == value:
+            jax.config.update(name, before)
+
+
+@contextlib.contextmanager
+def _without_cache_warnings() -> Iterator[None]:
+    """`catch_warnings` would drop other threads' new filters, and show old warnings again."""
+    filters: Any = warnings.filters
+    filters.insert(0, _HARMLESS)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            filters.remove(_HARMLESS)
+
+
+@contextlib.contextmanager
+def _caching() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if getattr(jax.config, _FOLDER) is None and (folder := private_folder()):
+            _look_after(folder)
+            # JAX keeps the first folder that it opened, whatever its setting says later.
+            stack.callback(reset_cache)
+            stack.enter_context(_setting(_FOLDER, str(folder)))
+            stack.enter_context(_without_cache_warnings())
+        stack.enter_context(_setting(_THRESHOLD, 0.0))
+        yield
+
+
+_CACHING = Overlapping(_caching)
+
+
+def compilation_cache() -> contextlib.AbstractContextManager[None]:
+    """Keep compiled code between runs, in the host's cache if it has one, or else in ours."""
+    return _CACHING

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -13,6 +12,8 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from polytome.runtime.cache import compilation_cache
+from polytome.runtime.cores import core_count
+from polytome.runtime.overlap import Overlapping
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,21 +29,38 @@ def device_name() -> str:
     )
 
 
-def core_count() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
-
-
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # JAX's LAPACK, which must be loaded to be limited.
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+def _in_a_passing_thread(function: Callable[[], Result]) -> Result:
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
+@contextlib.contextmanager
+def _process_wide_limit() -> Iterator[None]:
+    """Set from passing threads, as a limit that binds one thread could not be lifted by another."""
+    pools = _thread_pools()
+    limit = _in_a_passing_thread(lambda: pools.limit(limits=1))
+    try:
+        yield
+    finally:
+        _in_a_passing_thread(limit.restore_original_limits)
+
+
+_PROCESS_WIDE_LIMIT = Overlapping(_process_wide_limit)
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
     """BLAS threads spin between calls, which beside XLA's own made fits up to four times slower."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    # OpenBLAS has one limit for the process, and MKL has one for each thread.
+    with _PROCESS_WIDE_LIMIT, _thread_pools().limit(limits=1):
+        yield
 
 
 def two_at_a_time(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
