@@ -69,7 +69,13 @@ def test_a_broken_image_keeps_its_place(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "X", [np.zeros((2, 8, 8)), np.zeros((8, 8, 3), "u1"), np.zeros((2, 3, 8, 8), "u1"), "a.jpg"]
+    "X",
+    [
+        np.zeros((2, 8, 8), complex),
+        np.zeros((8, 8, 3), "u1"),
+        np.zeros((2, 3, 8, 8), "u1"),
+        "a.jpg",
+    ],
 )
 def test_arrays_that_could_be_misread_are_refused(X):
     with pytest.raises(InputError):

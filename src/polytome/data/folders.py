@@ -9,7 +9,6 @@ from pathlib import Path
 
 from polytome.errors import InputError, listed
 
-# HEIC cannot be read, but is listed so that such a photo is named and not silently passed over.
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .ppm .pgm .avif .heic .heif".split()  # noqa: SIM905
 )

@@ -3,77 +3,80 @@
 import collections
 import io
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from polytome import limits
+from polytome.data.image_files import DECODER_ERRORS, Upload, open_image
+from polytome.data.levels import (
+    EIGHT_BITS,
+    SIXTEEN_BITS,
+    Levels,
+    Survey,
+    learn_levels,
+    survey,
+    to_eight_bits,
+)
+from polytome.data.orientation import upright
 from polytome.errors import InputError, LimitError
+from polytome.runtime.cores import core_count
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
-_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError)
 _MOST_THREADS = 8
 """Bounds memory: a large PNG must be decoded whole."""
+_HEADERS_SAMPLED = 64
 
 
 @dataclass(frozen=True)
 class ImageFormat:
     size: int
     resize: Literal["crop", "stretch"]
+    levels: Levels | None = EIGHT_BITS
+    """For frames of floats or of more than 8 bits. Older models have none."""
 
     @property
     def rule(self) -> str:
         how = (
             "The centre square is cut out" if self.resize == "crop" else "The whole frame is taken"
         )
-        return (
+        rule = (
             f"{how} and resized to {self.size} x {self.size} (bicubic). Channels are in RGB order."
         )
-
-
-@dataclass(frozen=True)
-class Upload:
-    """An image file that is held in memory."""
-
-    name: str
-    content: bytes
-
-    def __str__(self) -> str:
-        return repr(self.name)
-
-
-def _open(item: Path | Upload) -> Image.Image:
-    if isinstance(item, Path) and item.exists() and not item.is_file():
-        raise InputError("it is not a regular file")
-    try:
-        image = Image.open(
-            item if isinstance(item, Path) else io.BytesIO(item.content), formats=_FORMATS
+        if self.levels is None or self.levels == EIGHT_BITS:
+            return rule
+        black, white = self.levels
+        return (
+            f"{rule} Before that, a frame that is not 8-bit is scaled so that {black:.10g} becomes "
+            f"0 and {white:.10g} becomes 255, and is clipped and rounded."
         )
-    except Image.DecompressionBombError:
-        raise LimitError(f"its pixels are past the limit of {limits.IMAGE_PIXELS:,}") from None
-    except Image.UnidentifiedImageError:
-        raise InputError(f"it is not one of {', '.join(_FORMATS)}, or is damaged") from None
-    if (pixels := image.width * image.height) > limits.IMAGE_PIXELS:
-        image.close()
-        limits.refuse_past(limits.IMAGE_PIXELS, pixels, "pixels", "Shrink the image")
-    return image
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _deep_frame(image: Image.Image) -> np.ndarray:
+    """Upright. Transparent pixels are infinite, which is white in any range."""
+    frame, tags = np.asarray(upright(image)), getattr(image, "tag_v2", None)
+    # Pillow holds an unsigned 32-bit TIFF as signed, so its upper half would be negative.
+    if image.mode == "I" and tags and tags.get(ExifTags.Base.SampleFormat, (1,)) == (1,):
+        frame = frame.view(np.uint32)
+    key = image.info.get("transparency")
+    return frame if key is None else np.where(frame == key, np.float32("inf"), frame)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    """As a viewer shows it: deep pixels are scaled, and transparency is laid on white."""
-    key = image.info.get("transparency")
-    if image.mode.startswith(("I", "F")):
-        deep = np.asarray(image)
-        levels = deep * np.float32(255 if image.mode == "F" and deep.max() <= 1 else 1 / 257)
-        levels[deep == key] = 255
-        image = Image.fromarray(np.nan_to_num(levels).round().clip(0, 255).astype(np.uint8))
-    elif image.has_transparency_data:
-        if isinstance(key, tuple) and max(key) > 255:
+    """As a viewer shows it: upright, with transparency laid on white."""
+    image = upright(image)
+    if image.has_transparency_data:
+        if isinstance(key := image.info.get("transparency"), tuple) and max(key) > 255:
+            image = image.copy()  # It may be the caller's own.
             image.info["transparency"] = tuple(channel >> 8 for channel in key)
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
@@ -85,19 +88,46 @@ def _resized(image: Image.Image, form: ImageFormat) -> np.ndarray:
     return np.asarray(resize(image, size, Image.Resampling.BICUBIC))
 
 
+def _read_array(array: np.ndarray, form: ImageFormat) -> np.ndarray:
+    if array.dtype != np.uint8:
+        usual = SIXTEEN_BITS if array.dtype == np.uint16 else EIGHT_BITS
+        array = to_eight_bits(array, form.levels or usual)
+    if array.shape[:2] == (form.size, form.size):
+        return array if array.ndim == 3 else np.repeat(array[..., None], 3, 2)
+    return _resized(Image.fromarray(array).convert("RGB"), form)
+
+
 def read_image(item: Path | Upload | np.ndarray, form: ImageFormat) -> np.ndarray:
     """(size, size, 3) uint8, from a file or from a grey or RGB array."""
-    if isinstance(item, np.ndarray):
-        return _resized(Image.fromarray(item).convert("RGB"), form)
     try:
-        with _open(item) as image:
+        if isinstance(item, np.ndarray):
+            return _read_array(item, form)
+        with open_image(item) as image:
             # A JPEG can be decoded at an eighth of its size. Twice the need keeps the result alike.
             image.draft(None, (2 * form.size, 2 * form.size))
-            return _resized(_as_rgb(ImageOps.exif_transpose(image)), form)
-    except _DECODER_ERRORS as error:
-        reason = getattr(error, "strerror", None) or error
+            if _is_deep(image):
+                return _read_array(to_eight_bits(_deep_frame(image), form.levels), form)
+            return _resized(_as_rgb(image), form)
+    except DECODER_ERRORS as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".\n")
         kind = LimitError if isinstance(error, LimitError) else InputError
-        raise kind(f"Cannot read {item}: {reason}.") from error
+        name = "an array of pixels" if isinstance(item, np.ndarray) else item
+        raise kind(f"Cannot read {name}: {reason}.") from error
+
+
+def _survey(item: Path | Upload | np.ndarray) -> Survey | None:
+    """Of a deep frame. An 8-bit file is read no further than its header."""
+    if isinstance(item, np.ndarray):
+        return None if item.dtype == np.uint8 else survey(item)
+    try:
+        with open_image(item) as image:
+            return survey(_deep_frame(image)) if _is_deep(image) else None
+    except DECODER_ERRORS:
+        return None  # Named when it is decoded.
+
+
+def _decoders() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(_MOST_THREADS, core_count()))
 
 
 @dataclass(frozen=True)
@@ -150,18 +180,27 @@ class Images:
     def typical_side(self) -> int:
         """The median longer side, from the headers of a few images."""
         sides = []
-        for item in self.items[:: max(1, len(self) // 64)]:
+        for item in self.items[:: max(1, len(self) // _HEADERS_SAMPLED)]:
             if isinstance(item, np.ndarray):
                 sides.append(max(item.shape[:2]))
                 continue
             try:
-                with _open(item) as image:
+                with open_image(item) as image:
                     sides.append(max(image.size))
-            except _DECODER_ERRORS:
+            except DECODER_ERRORS:
                 continue  # Named when it is decoded.
         if not sides:
             read_image(self.items[0], ImageFormat(8, "crop"))
         return int(np.median(sides))
+
+    def levels(self) -> Levels:
+        """The range of the deep frames' levels, for a model that is trained on these images."""
+        if not any(map(_survey, self.items[:: max(1, len(self) // _HEADERS_SAMPLED)])):
+            return EIGHT_BITS
+        # Every frame, as a sample could miss a rare class that is hotter than the rest.
+        with _decoders() as pool:
+            each = map if isinstance(self.items, np.ndarray) else pool.map
+            return learn_levels([found for found in each(_survey, self.items) if found])
 
     def decoded(self, form: ImageFormat, batch_size: int) -> Iterator[Decoded]:
         """At least one batch. The next is decoded in threads while the caller uses this one."""
@@ -169,23 +208,27 @@ class Images:
         if isinstance(self.items, np.ndarray) and self.items.shape[1:3] == shape[:2]:
             for start in starts:
                 block = self.items[start : start + batch_size]
-                yield Decoded(block if block.ndim == 4 else np.repeat(block[..., None], 3, 3), {})
+                if block.dtype != np.uint8:
+                    yield _gathered([partial(read_image, item, form) for item in block], shape)
+                else:
+                    rgb = block if block.ndim == 4 else np.repeat(block[..., None], 3, 3)
+                    yield Decoded(rgb, {})
             return
-        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        with _decoders() as pool:
             queue: collections.deque[list[Any]] = collections.deque()
             for start in starts:
                 items = self.items[start : start + batch_size]
-                queue.append([pool.submit(read_image, item, form) for item in items])
+                queue.append([pool.submit(read_image, item, form).result for item in items])
                 if start:
                     yield _gathered(queue.popleft(), shape)
             yield _gathered(queue.popleft(), shape)
 
 
-def _gathered(futures: list[Any], shape: tuple[int, ...]) -> Decoded:
-    batch = Decoded(np.zeros((len(futures), *shape), np.uint8), {})
-    for position, future in enumerate(futures):
+def _gathered(readers: Sequence[Callable[[], np.ndarray]], shape: tuple[int, ...]) -> Decoded:
+    batch = Decoded(np.zeros((len(readers), *shape), np.uint8), {})
+    for position, read in enumerate(readers):
         try:
-            batch.pixels[position] = future.result()
+            batch.pixels[position] = read()
         except InputError as error:
             batch.problems[position] = str(error)
     return batch
@@ -199,17 +242,27 @@ def _checked_pixels(array: np.ndarray, leading: int) -> np.ndarray:
         raise InputError(
             f"Each image must be (height, width) or (height, width, 3), and not {shape}."
         )
-    if array.dtype != np.uint8:
+    if array.dtype.kind not in "buif":
         raise InputError(
-            f"Pixels must be uint8 from 0 to 255, not {array.dtype}. For values from 0 to 1, "
-            "pass (X * 255).round().astype('uint8')."
+            f"Pixels must be whole numbers or floats, and these are {array.dtype}. "
+            "Convert them with astype('float32')."
         )
     limits.refuse_past(limits.IMAGE_PIXELS, shape[0] * shape[1], "Pixels", "Shrink the image.")
-    return array
+    return array * np.uint8(255) if array.dtype == bool else array
+
+
+def _from_pillow(image: Image.Image, position: int) -> Upload | np.ndarray:
+    if not _is_deep(image):
+        return np.asarray(_as_rgb(image))
+    # As a file, so that every model reads it just as it would read the file that it came from.
+    frame, content = _deep_frame(image), io.BytesIO()
+    frame = frame.astype(np.float32) if frame.dtype == np.uint32 else frame
+    Image.fromarray(frame).save(content, "TIFF")
+    return Upload(f"X[{position}]", content.getvalue())
 
 
 def as_images(X: Any) -> Images:
-    """From paths, arrays or Pillow images, or one uint8 array of them all."""
+    """From paths, arrays or Pillow images, or one array of them all."""
     if isinstance(X, Images):
         return X
     if isinstance(X, str | os.PathLike | Image.Image):
@@ -218,12 +271,12 @@ def as_images(X: Any) -> Images:
         if X.ndim == 3 and X.shape[2] == 3:
             raise InputError(f"X, of shape {X.shape}, looks like one RGB image. Pass [image].")
         return Images(_checked_pixels(X, 1))
-    items: list[Path | np.ndarray] = []
+    items: list[Path | Upload | np.ndarray] = []
     for item in X:
         if isinstance(item, str | os.PathLike):
             items.append(Path(item))
         elif isinstance(item, Image.Image):
-            items.append(np.asarray(_as_rgb(ImageOps.exif_transpose(item))))
+            items.append(_from_pillow(item, len(items)))
         else:
             items.append(_checked_pixels(np.asarray(item), 0))
     return Images(items)
