@@ -1,7 +1,9 @@
 """A residual network (He et al., 2016), from weights in the timm and torchvision layout."""
 
+import itertools
+import re
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -41,6 +43,13 @@ class ResNet(eqx.Module):
 
     MARK = "layer1.0.conv1.weight"
     OUTPUTS = ("backbone",)
+    SPARE = r"fc\..*|.*\.num_batches_tracked"
+
+    @staticmethod
+    def differences(config: Mapping[str, Any]) -> list[str]:
+        # These blur before each stride, with a filter that is not among the weights.
+        name = str(config.get("architecture"))
+        return [f"it is a {name}"] if re.search("resnet(blur|aa)", name) else []
 
     @classmethod
     def from_weights(cls, weights: Mapping[str, np.ndarray], _image_size: int) -> Self:
@@ -59,7 +68,11 @@ class ResNet(eqx.Module):
             shortcut = None
             if f"{at}.downsample.0.weight" in weights:
                 shortcut = folded(f"{at}.downsample.0", f"{at}.downsample.1", stride)
-            return ResidualBlock(tuple(steps), shortcut)
+            convolutions = tuple(steps)
+            for one, next_one in itertools.pairwise(convolutions):
+                if one.weight.shape[3] != next_one.weight.shape[2]:
+                    raise ValueError("its convolutions are grouped, as in a ResNeXt")
+            return ResidualBlock(convolutions, shortcut)
 
         places = ((stage, index) for stage in range(1, 5) for index in range(64))
         blocks = (block(*at) for at in places if "layer{}.{}.conv1.weight".format(*at) in weights)

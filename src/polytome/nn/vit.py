@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -13,6 +13,7 @@ from jax import Array
 from polytome.nn.layers import Dense, Weights
 
 _HEAD_SIZE = 64
+_NORM_EPSILON = 1e-6
 
 
 class LayerNorm(eqx.Module):
@@ -21,7 +22,7 @@ class LayerNorm(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         centred = x - x.mean(axis=-1, keepdims=True)
-        scale = jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + 1e-6)
+        scale = jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + _NORM_EPSILON)
         return centred * scale * self.gain[None] + self.bias[None]
 
 
@@ -66,6 +67,18 @@ class VisionTransformer(eqx.Module):
 
     MARK = "embeddings.cls_token"
     OUTPUTS = ("backbone", "backbone's patches")
+    SPARE = r"classifier\..*|embeddings\.mask_token"
+
+    @staticmethod
+    def differences(config: Mapping[str, Any]) -> list[str]:
+        ours: dict[str, Any] = {"hidden_act": "gelu", "layer_norm_eps": _NORM_EPSILON}
+        if "hidden_size" in config:
+            ours["num_attention_heads"] = config["hidden_size"] // _HEAD_SIZE
+        return [
+            f"its {name} is {config[name]!r}, and not {value!r}"
+            for name, value in ours.items()
+            if config.get(name, value) != value
+        ]
 
     @classmethod
     def from_weights(cls, weights: Mapping[str, np.ndarray], image_size: int) -> Self:
