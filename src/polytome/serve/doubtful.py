@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from PIL import Image
 
 from polytome.data.cells import as_written, typed_numbers
 from polytome.data.csv_writer import CsvWriter
 from polytome.data.folders import DOUBTFUL_FOLDERS
-from polytome.data.images import Upload
+from polytome.data.image_files import Upload, open_image
 from polytome.data.table import Table
 from polytome.decisions.policy import ACCEPT, DECISIONS
 from polytome.errors import InputError
@@ -67,7 +66,7 @@ class DoubtfulStore:
         return fits
 
     def _keep_image(self, upload: Upload, decision: str) -> None:
-        kind = Image.open(io.BytesIO(upload.content)).format or ""
+        kind = open_image(upload).format or ""
         suffix = {"JPEG": "jpg", "MPO": "jpg"}.get(kind, kind.lower())
         name = f"{hashlib.sha256(upload.content).hexdigest()[:20]}.{suffix}"
         path = self._folder / DOUBTFUL_FOLDERS[decision] / name
