@@ -1,4 +1,5 @@
 import contextlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -45,3 +46,11 @@ def test_a_limit_of_the_hosts_own_is_kept():
 def test_a_containers_cpu_quota_is_respected(monkeypatch):
     monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda *_: 1)
     assert core_count() == 1
+
+
+def test_a_command_sizes_xlas_threads_to_the_quota(cli, monkeypatch):
+    monkeypatch.setattr("os.environ", {k: v for k, v in os.environ.items() if "NPROC" not in k})
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    cli("inspect", "absent", status=2)
+    assert os.environ["PJRT_NPROC"] == "2"

@@ -11,6 +11,7 @@ from typing import Any
 
 from polytome.cli import console
 from polytome.errors import Note
+from polytome.runtime.cores import core_count
 
 _TERMINATED = 128 + signal.SIGTERM
 
@@ -22,6 +23,12 @@ def _repeat_lost_signal(lost: Any) -> None:
         return
     number = signal.SIGINT if lost.exc_type is KeyboardInterrupt else signal.SIGTERM
     threading.Timer(0.01, signal.raise_signal, [number]).start()
+
+
+def _keep_within_quota() -> None:
+    """XLA starts a thread for each of the machine's cores, however few a container may use."""
+    if hasattr(os, "sched_getaffinity") and (cores := core_count()) < len(os.sched_getaffinity(0)):
+        os.environ.setdefault("PJRT_NPROC", os.environ.get("NPROC", str(cores)))
 
 
 def prepare() -> None:
@@ -38,3 +45,6 @@ def prepare() -> None:
     # An ordinary exit, which removes half-written files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     sys.unraisablehook = _repeat_lost_signal
+    # Counting cores loads NumPy, which help must not wait for.
+    if sys.argv[1:] and not {"--help", "--version"} & {*sys.argv}:
+        _keep_within_quota()
