@@ -30,7 +30,7 @@ def _is_default(name: str, value: Any) -> bool:
 
 
 class ImageClassifier(BaseClassifier):
-    """Takes image paths, or RGB or grey uint8 arrays of shape (n, height, width[, 3]).
+    """Takes image paths, or RGB or grey arrays of shape (n, height, width[, 3]).
 
     `features` lists any of 'backbone', 'colour', 'pixels' and 'autoencoder'. `classifier` goes on
     top: 'mlp', 'gp' or a table classifier; or it is 'cnn', a convolutional network that needs no

@@ -9,13 +9,14 @@ import numpy as np
 from polytome import limits
 from polytome.data.frames import as_photo_table
 from polytome.data.images import ImageFormat, Images, as_images
+from polytome.data.levels import Levels
 from polytome.data.table import Table
 from polytome.errors import InputError
 from polytome.inputs.base import Block, Encoded, Input
 from polytome.inputs.column import Column, Reading
 from polytome.inputs.photo_features import Colour, Extractor, PhotoEncoder, Pixels
 from polytome.inputs.photo_training import encode_photos, train_autoencoder
-from polytome.inputs.pretrained import backbone_name, load_backbone
+from polytome.inputs.pretrained import backbone_name, backbone_revision, load_backbone
 from polytome.runtime.context import FitContext
 
 
@@ -25,6 +26,9 @@ class Photo(Input):
     resize: Literal["crop", "stretch"]
     method: str
     """How the pixels become a prediction, in words."""
+    levels: Levels | None = None
+    """The values that become black and white in a frame that is not 8-bit, if they were learned."""
+    backbone_revision: str | None = None
 
     kind = "photo"
     encoder = PhotoEncoder
@@ -33,7 +37,7 @@ class Photo(Input):
 
     @property
     def format(self) -> ImageFormat:
-        return ImageFormat(self.size, self.resize)
+        return ImageFormat(self.size, self.resize, self.levels)
 
     def read(self, column: Column) -> np.ndarray:
         images = column.table.photos[column.name]
@@ -53,7 +57,8 @@ class Photo(Input):
 
     def describe(self, facts: dict[str, Any]) -> None:
         words = {"method": self.method, "channels": "RGB", "rule": self.format.rule}
-        facts["image"] = dataclasses.asdict(self.format) | words
+        stored = dataclasses.asdict(self.format) | {"backbone_revision": self.backbone_revision}
+        facts["image"] = {name: each for name, each in stored.items() if each is not None} | words
 
     def in_words(self) -> str:
         return f"{self.method} {self.format.rule}"
@@ -88,7 +93,9 @@ class PhotoKind:
         method = f"Features are {method}" if method else "A convolutional network reads them"
         # Photos lose only their edges to a crop, but a character could lose its label.
         resize: Literal["crop", "stretch"] = "crop" if "backbone" in self.features else "stretch"
-        return Photo(column.name, self.size, resize, f"{method}{self.reason}.")
+        revision = backbone_revision(self.backbone) if "backbone" in self.features else None
+        levels = column.table.photos[column.name].levels()
+        return Photo(column.name, self.size, resize, f"{method}{self.reason}.", levels, revision)
 
     def _extractor(
         self, name: str, images: Images, form: ImageFormat, context: FitContext

@@ -14,13 +14,14 @@ from PIL import Image
 from polytome.data.images import ImageFormat, read_image
 from polytome.decisions.policy import percent
 from polytome.errors import InputError
+from polytome.inputs.photo import Photo
 from polytome.model.wording import inputs_in_words, members_in_words
 from polytome.report import plots
 from polytome.report.cases import CASES_SHOWN, Case
 from polytome.report.findings import Findings
 from polytome.runtime import atomic
 
-_THUMBNAIL = ImageFormat(128, "crop")
+_THUMBNAIL_SIDE = 128
 
 
 def _data_url(kind: str, content: io.BytesIO) -> str:
@@ -37,9 +38,10 @@ def _picture(plot: Callable[[Findings], Figure], findings: Findings) -> str:
 
 
 def _thumbnail(findings: Findings, case: Case) -> str | None:
+    photo = next(each for each in findings.model.schema.columns if isinstance(each, Photo))
     content = io.BytesIO()
     try:
-        pixels = read_image(case.photo, _THUMBNAIL)
+        pixels = read_image(case.photo, ImageFormat(_THUMBNAIL_SIDE, "crop", photo.levels))
     except InputError:
         return None
     Image.fromarray(pixels).save(content, "JPEG", quality=80)
