@@ -42,6 +42,8 @@ def prepare() -> None:
     console.leave_standard_output(False)
     warnings.simplefilter("always", Note)
     warnings.showwarning = lambda message, *_, **__: console.note(str(message))
+    # Pillow's remarks on a mistyped EXIF tag name no file, and the picture is read all the same.
+    warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
     # An ordinary exit, which removes half-written files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     sys.unraisablehook = _repeat_lost_signal
