@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -59,11 +60,13 @@ def test_a_folder_that_the_host_sets_later_is_the_one_used(ours, tmp_path):
     assert jax.config.jax_compilation_cache_dir == str(tmp_path / "host")
 
 
-def test_an_entry_that_is_cut_short_is_repaired_quietly(ours):
+def test_an_entry_is_loaded_quietly_and_one_that_is_cut_short_is_repaired(ours):
     def run():
         done = subprocess.run([sys.executable, "-c", COMPILE], capture_output=True, check=True)
-        assert (done.stdout.strip(), b"cache" in done.stderr) == (b"6.0", False)
+        assert done.stdout.strip() == b"6.0"
+        assert not re.search(b"cache|cpu_aot_loader", done.stderr)
 
+    run()
     run()
     (entry,) = entries(ours)
     entry.write_bytes(entry.read_bytes()[:200])

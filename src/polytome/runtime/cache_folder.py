@@ -1,6 +1,7 @@
 """The folder that holds compiled code: where it is, and keeping it sound and small."""
 
 import contextlib
+import functools
 import os
 from pathlib import Path
 
@@ -12,12 +13,17 @@ MOST_BYTES = 2**28
 _VARIABLE = "POLYTOME_CACHE_DIR"
 
 
+@functools.cache
+def _folder(chosen: str | None) -> Path | None:
+    """Remembered, as every prediction asks."""
+    root = platformdirs.user_cache_dir("polytome") if chosen is None else chosen
+    return Path(root, f"jax-{jax.__version__}") if root else None
+
+
 def private_folder() -> Path | None:
     """The cache holds machine code, so a folder that anyone else can write to is not used."""
-    root = os.environ.get(_VARIABLE, platformdirs.user_cache_dir("polytome"))
-    if not root:
+    if (folder := _folder(os.environ.get(_VARIABLE))) is None:
         return None
-    folder = Path(root, f"jax-{jax.__version__}")
     try:
         if not folder.is_dir():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
