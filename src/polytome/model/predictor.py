@@ -1,5 +1,6 @@
 """A fitted model's one pure function, and the code that runs it on any number of rows."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -95,6 +96,7 @@ class Runner:
 
     def __init__(self, predictor: Predictor, thresholds: Thresholds):
         self.batch_sizes = min((each.batch_sizes for each in predictor.encoders), key=max)
+        self._compiled_sizes: set[int] = set()
         with jax.enable_x64(True):
             self._predictor, self._thresholds = jax.device_put((predictor, thresholds))
 
@@ -114,7 +116,10 @@ class Runner:
             with jax.enable_x64(True), jax.default_matmul_precision("highest"):
                 return Outputs(*(np.asarray(a)[: n - start] for a in _run(*fixed, *rows)))
 
-        with compilation_cache():
-            if n <= size:
-                return block(0)
-            return Outputs.joined([block(0), *two_at_a_time(block, range(size, n, size))])
+        # Only when it may compile: switching the cache on and off is a sixth of one row's time.
+        with contextlib.nullcontext() if size in self._compiled_sizes else compilation_cache():
+            first = block(0)
+        self._compiled_sizes.add(size)
+        if n <= size:
+            return first
+        return Outputs.joined([first, *two_at_a_time(block, range(size, n, size))])
