@@ -1,138 +1,146 @@
-"""Text files and workbooks as rows of text cells."""
+"""From the rows of a text file or a sheet to batches of named columns."""
 
-import csv
-import gzip
-import io
-import re
-import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any, cast
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-import chardet
-import clevercsv
+import numpy as np
+import polars as pl
 
-from polytome import limits
+from polytome.data import cells, totals
+from polytome.data.header import ROWS_SEARCHED, Header, find_header
 from polytome.data.options import ReadOptions
-from polytome.errors import InputError, listed, option
+from polytome.data.table import Table
+from polytome.errors import InputError, counted, option
 
-# Those that spreadsheets write. Given every encoding, a detector picks rare ones for short files.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "mac-roman"),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
-    *("gb18030", "big5hkscs"),
-)
-_SIGNS = re.compile(rb"(?<![\x80-\xff])[\x80\x92-\x94\x96\x97\xa0\xb0\xb1\xb5](?![\x80-\xff])")
-"""Degrees, euros, dashes and quotes, which Windows' code pages share and so say nothing about."""
-_WESTERN, _WEAK_EVIDENCE = "Windows-1252", 0.02
-_BLOCK_BYTES = 2**17
-_DIALECT_SAMPLE = 2**14
+BATCH_CELLS = 500_000
+
+Row = list[Any]
 
 
 @dataclass(frozen=True)
 class Grid:
-    rows: Iterator[list[str]]
-    separator: str | None = None
-    encoding: str | None = None
+    rows: Iterator[Row]
+    """A blank cell is empty text."""
+    typed: bool = False
+    """Whether cells can be numbers and dates, as well as text."""
+    merged_across: Mapping[int, Sequence[range]] = field(default_factory=dict)
+    """By a row's index, the columns that share the value of the first of them."""
+    likely_decimal_comma: bool = False
+    ends_mid_line: Callable[[], bool] = lambda: False
+    """Known once the rows have run out."""
+    notes: tuple[str, ...] = ()
+
+    def text(self, row: Row) -> list[str]:
+        return list(map(str, row)) if self.typed else row
+
+    def series(self, column: Sequence[Any]) -> pl.Series:
+        if self.typed:
+            return typed_series([None if cell == "" else cell for cell in column])
+        return pl.Series(column, dtype=pl.String)
 
 
-def _open(path: Path) -> IO[bytes]:
-    return cast("IO[bytes]", gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+def typed_series(values: Sequence[Any]) -> pl.Series:
+    """Blanks alone have no type, so that they join another batch's numbers as numbers."""
+    if all(value is None for value in values):
+        return pl.Series(values, dtype=pl.Null)
+    return cells.series_of(values)
 
 
-def _encoding(path: Path) -> str:
-    # Only bytes beyond ASCII tell encodings apart, and the first may lie deep in the file.
-    with _open(path) as file:
-        blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
-        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-    if sample.isascii() and b"\0" not in sample:
-        return "utf-8"
-    if b"\0" not in sample:
-        # A table is mostly digits, which would drown the few words that carry the evidence.
-        words = re.split(rb"[\s,;]", _SIGNS.sub(b"", sample))
-        sample = b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
-    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
-    best = max(scores.values())
-    likely = [name for name, score in scores.items() if score >= 0.85 * best]
-    # Western text is the commonest, and names in it often resemble another language's words.
-    if not sample or 3 * scores.get(_WESTERN, -1) >= best:
-        if not sample or best < _WEAK_EVIDENCE:
-            return _WESTERN
-        likely = list(dict.fromkeys([_WESTERN, *likely]))
-    if len({sample.decode(name, "replace") for name in likely}) > 1:
-        raise InputError(
-            f"{path} could be in {listed(likely)}. Say which with {option('encoding')}."
+class _Body:
+    """The rows of data, numbered, and each as wide as the header."""
+
+    def __init__(self, grid: Grid, header: Header, title: str):
+        self._grid, self._header, self._title = grid, header, title
+        self.notes: list[str] = []
+
+    def __iter__(self) -> Iterator[tuple[int, Row]]:
+        grid, header, width = self._grid, self._header, len(self._header.names)
+        short_rows, last, writes_empty_ends = 0, (0, width), False
+        for number, found in enumerate(grid.rows, 1):
+            row, text = found, grid.text(found)
+            # Files that were joined end to end repeat their header.
+            if not any(map(str.strip, text)) or text in header.lines:
+                continue
+            last = number, len(row)
+            if len(row) < width:
+                short_rows, row = short_rows + 1, row + [""] * (width - len(row))
+            else:
+                writes_empty_ends = writes_empty_ends or not text[width - 1]
+                if len(row) > width:
+                    self._check_surplus(number, text)
+                    row = row[:width]
+            # Not above the data, where a title that spans the table would pass for its header.
+            for span in grid.merged_across.get(header.above + number - 1, ()):
+                for place in range(span.start + 1, min(span.stop, width)):
+                    row[place] = row[span.start]
+            yield number, row
+        if last[1] < width:
+            self._judge_short_end(*last, short_rows > 1, writes_empty_ends)
+
+    def _check_surplus(self, number: int, row: list[str]) -> None:
+        width = len(self._header.names)
+        if not "".join(row[width:]).strip():
+            return
+        remedy = (
+            f"Name every column, clear the cells beside the table, or set {option('header_row')}."
+            if self._grid.typed
+            else "Name every column, quote any cell that holds the separator, or set "
+            f"{option('separator')}."
         )
-    return likely[0]
-
-
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with io.TextIOWrapper(_open(path), encoding, newline="") as file:
-        while line := file.readline(limits.LINE_CHARACTERS + 1):
-            if len(line) > limits.LINE_CHARACTERS:
-                raise InputError(f"{path} has a line past {limits.LINE_CHARACTERS:,} characters.")
-            yield line
-
-
-def _separator(lines: Iterator[str]) -> str:
-    sample: list[str] = []
-    for line in lines:
-        sample.append(line.rstrip("\r\n").replace("\0", "")[:_DIALECT_SAMPLE])
-        if (len(sample) > 3 and sum(map(len, sample)) > _DIALECT_SAMPLE) or len(sample) >= 60:
-            break
-    dialect = clevercsv.Sniffer().sniff("\n".join(sample), delimiters=[",", ";", "\t", "|"])
-    return (dialect and dialect.delimiter) or ","
-
-
-def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[list[str]]:
-    # Strict, or one stray quote would swallow the rows after it.
-    reader = csv.reader(
-        _lines(path, encoding), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    try:
-        yield from reader
-    except csv.Error as error:
         raise InputError(
-            f"{path}, line {reader.line_num}: {error}. Look for a stray quote at or above that "
-            f"line. A cell may hold {limits.CELL_CHARACTERS:,} characters."
-        ) from error
-
-
-def text_grid(path: Path, options: ReadOptions) -> Grid:
-    encoding = options.encoding or _encoding(path)
-    separator = options.separator or _separator(_lines(path, encoding))
-    return Grid(_text_rows(path, encoding, separator), separator, encoding)
-
-
-def _sheet_rows(sheet: Any, path: Path) -> Iterator[list[str]]:
-    for number, row in enumerate(sheet.values, 1):
-        # A small file can place a cell billions of rows down.
-        limits.refuse_past(limits.SHEET_ROWS, number, f"Rows in {path}", "Save it as CSV.")
-        yield ["" if cell is None else str(cell) for cell in row]
-
-
-def workbook_grid(path: Path, options: ReadOptions) -> Grid:
-    import openpyxl
-
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    limits.refuse_past(limits.WORKBOOK_BYTES, size, f"Bytes inside {path}", "Save it as CSV.")
-    book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
-    for sheet in sheets.values():
-        sheet.reset_dimensions()  # Some writers state a wrong size.
-    if options.sheet is not None:
-        chosen = [title for title in sheets if title == options.sheet]
-    else:
-        chosen = [
-            title
-            for title, sheet in sheets.items()
-            if sheet.sheet_state == "visible" and any(map(any, _sheet_rows(sheet, path)))
-        ]
-    if len(chosen) != 1:
-        raise InputError(
-            f"{path} has the sheets {listed(sheets, 20)}. Name one with {option('sheet')}."
+            f"{self._title}, row {number} has {len(row)} cells, but the header has {width}. "
+            + remedy
         )
-    return Grid(_sheet_rows(sheets[chosen[0]], path))
+
+    def _judge_short_end(
+        self, number: int, count: int, others_are_short: bool, writes_empty_ends: bool
+    ) -> None:
+        """Some writers omit a row's last cells if they are empty, and the other rows show that."""
+        mid_line = self._grid.ends_mid_line()
+        fact = (
+            f"{self._title} ends with row {number}, which has {counted(count, 'cell')} where the "
+            f"header has {len(self._header.names)}"
+        )
+        if not others_are_short and (mid_line or writes_empty_ends):
+            raise InputError(
+                f"{fact}, so the file seems to be cut short. Copy or export it again. If the file "
+                "is whole, complete that row or delete it."
+            )
+        if mid_line or not others_are_short:
+            self.notes.append(f"{fact}. The rest are read as blank. Check that the file is whole.")
+
+
+def _batches(grid: Grid, title: str, options: ReadOptions) -> Iterator[Table]:
+    top = list(itertools.islice(grid.rows, ROWS_SEARCHED + (options.header_row or 0)))
+    header = find_header([grid.text(row) for row in top], options, title)
+    below = dataclasses.replace(grid, rows=itertools.chain(top[header.above :], grid.rows))
+    body = _Body(below, header, title)
+    rows, size = iter(body), max(1, BATCH_CELLS // len(header.names))
+    notes, ahead = (*grid.notes, *header.notes), list[tuple[int, Row]]()
+    while True:
+        # Rows are read ahead, so that the last batch holds all that could be totals.
+        batch = [*ahead, *itertools.islice(rows, size)]
+        ahead = list(itertools.islice(rows, totals.ROWS_SEARCHED))
+        if is_last := len(ahead) < totals.ROWS_SEARCHED:
+            batch += ahead
+        columns = (
+            zip(*(row for _, row in batch), strict=True) if batch else [()] * len(header.names)
+        )
+        yield Table(
+            dict(zip(header.names, map(grid.series, columns), strict=True)),
+            np.array([number for number, _ in batch], np.int64),
+            title,
+            options,
+            named=header.above > 0,
+            likely_decimal_comma=grid.likely_decimal_comma,
+            notes=(*notes, *body.notes) if is_last else notes,
+        )
+        if is_last:
+            return
+
+
+def grid_batches(grid: Grid, title: str, options: ReadOptions) -> Iterator[Table]:
+    return totals.without_totals(_batches(grid, title, options))

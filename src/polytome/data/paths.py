@@ -13,15 +13,16 @@ from polytome.data.frames import PHOTO_COLUMN
 from polytome.data.images import Images
 from polytome.data.options import ReadOptions
 from polytome.data.table import Table, as_one
+from polytome.data.table_file import STANDARD_INPUT
 from polytome.errors import InputError, listed
 
 _FOLDER_LABEL = "label"
 
 
 def are_images(paths: Sequence[Path]) -> bool:
-    if absent := [path for path in paths if not path.exists()]:
+    if absent := [path for path in paths if path != STANDARD_INPUT and not path.exists()]:
         raise InputError(f"There is no file or folder at {absent[0]}.")
-    if len(kinds := {is_image_input(path) for path in paths}) > 1:
+    if len(kinds := {path != STANDARD_INPUT and is_image_input(path) for path in paths}) > 1:
         raise InputError("Give either tables or folders of images, not both.")
     return kinds.pop()
 
