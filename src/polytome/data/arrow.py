@@ -45,7 +45,7 @@ def _period_starts(ordinals: pa.ChunkedArray, frequency: str) -> pl.Series:
         # Week 1 of those that end on a Sunday starts on 29 December 1969.
         starts = (steps * 7 - 10 + _WEEKDAYS.index(end or "SUN")).astype("datetime64[D]")
     elif unit == "B":
-        starts = np.busday_offset("1970-01-01", steps)
+        starts = np.busday_offset(np.zeros(len(steps), "datetime64[D]"), steps)
     else:
         starts = steps.astype(f"datetime64[{_NUMPY_UNITS.get(unit, unit)}]")
     return pl.Series(starts.astype("datetime64[us]")).set(counted.is_null(), None)
@@ -63,10 +63,11 @@ def arrow_series(values: pa.Array | pa.ChunkedArray, metadata: Any = None) -> pl
     values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     kind, metadata = values.type, metadata or {}
     if pa.types.is_dictionary(kind):
-        parts = [chunk.dictionary for chunk in values.chunks] or [pa.nulls(0, kind.value_type)]
-        words = (cells.as_written(arrow_series(part)).cast(pl.Categorical) for part in parts)
-        places = [pl.Series(chunk.indices) for chunk in values.chunks] or [pl.Series(dtype=int)]
-        return pl.concat([each.gather(at) for each, at in zip(words, places, strict=True)])
+        parts = (
+            cells.as_written(arrow_series(chunk.dictionary)).gather(pl.Series(chunk.indices))
+            for chunk in values.chunks
+        )
+        return pl.concat([pl.Series(dtype=pl.String), *parts]).cast(pl.Categorical)
     extension = metadata.get(b"ARROW:extension:name", b"").decode()
     settings = metadata.get(b"ARROW:extension:metadata")
     if isinstance(kind, pa.BaseExtensionType):

@@ -46,7 +46,9 @@ def _array_series(array: np.ndarray) -> pl.Series:
         return series_of(array.tolist())
     units = {"f": "float64", "M": "datetime64[us]", "m": "timedelta64[us]"}
     series = pl.Series(np.asarray(array).astype(units.get(array.dtype.kind, array.dtype)))
-    return series.set(pl.Series(np.ma.getmask(array)), None) if np.ma.is_masked(array) else series
+    if np.ma.is_masked(array):
+        return series.set(pl.Series(np.ma.getmaskarray(array)), None)
+    return series
 
 
 def _dense(X: Any, title: str) -> np.ndarray:
