@@ -12,7 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
+from polytome import MLPClassifier
 from polytome.data import cells
 from polytome.data.files import read_table
 from polytome.data.frames import as_table
@@ -72,6 +75,12 @@ def test_a_sparse_matrix_is_read_within_a_limit(form):
     assert values(as_table(form(np.eye(2)))) == {"x0": [1, 0], "x1": [0, 1]}
     with pytest.raises(LimitError, match="sparse"):
         as_table(form((10**6, 10**4)))
+
+
+def test_a_pipeline_may_encode_categories_itself():
+    y = np.repeat(["a", "b", "c"], 30)
+    model = make_pipeline(OneHotEncoder(), MLPClassifier((16,), folds=2, random_state=0))
+    assert model.fit(y[:, None], y).score(y[:, None], y) == 1
 
 
 @pytest.mark.parametrize(

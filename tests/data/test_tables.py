@@ -132,7 +132,7 @@ def test_a_workbook_with_a_cell_far_below_is_refused(tmp_path, monkeypatch):
     book = openpyxl.Workbook()
     book.active["A900000"] = 1
     book.save(tmp_path / "t.xlsx")
-    with pytest.raises(InputError, match="101 is past the limit"):
+    with pytest.raises(InputError, match="900,000 is past the limit"):
         read_table(tmp_path / "t.xlsx")
 
 
@@ -153,7 +153,7 @@ def test_an_accent_deep_in_the_file_still_sets_the_encoding(tmp_path):
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:200], "Cannot read"),
         ("t.xlsx", b"a,b\n", "Cannot read"),
         ("t.parquet", b"a,b\n", "Cannot read"),
-        ("t.xls", b"", "not read"),
+        ("t.numbers", b"", "not read"),
     ],
     ids=range(8),
 )

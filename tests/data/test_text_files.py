@@ -13,10 +13,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from polytome.data import cells, grids
+from polytome.data import cells, files
 from polytome.data.files import read_batches, read_table
 from polytome.data.options import ReadOptions
-from polytome.data.table_file import TableFile
+from polytome.data.paths import read_labelled
 from polytome.errors import InputError
 
 HEADER = "weight,hue,grower,label\n"
@@ -83,7 +83,7 @@ def test_the_last_line_needs_no_line_break(read):
     ],
 )
 def test_totals_are_left_out_with_a_note(read, monkeypatch, end, batch_cells):
-    monkeypatch.setattr(grids, "BATCH_CELLS", batch_cells)
+    monkeypatch.setattr(files, "_BATCH_CELLS", batch_cells)
     table = read(CLEAN + end)
     assert rows_of(table) == ROWS
     assert "sums up the rows above it" in table.notes[0]
@@ -186,7 +186,7 @@ def test_a_byte_order_mark_is_no_part_of_a_name(read, encoding):
 
 @pytest.mark.parametrize("name", ["t.jsonl", "t.ndjson.gz", "t.json"])
 def test_json_lines_keep_their_types_and_every_key(read, monkeypatch, name):
-    monkeypatch.setattr(grids, "BATCH_CELLS", 4)
+    monkeypatch.setattr(files, "_BATCH_CELLS", 4)
     records = [{"a": 1.111, "size": {"w": 2}}, {"a": "1,5", "size": {"w": 3}}, {"late": True}]
     text = "\n".join(map(json.dumps, records)).encode()
     table = read(gzip.compress(text) if name.endswith("gz") else text, name, decimal="comma")
@@ -227,8 +227,9 @@ def test_standard_input_is_read_and_leaves_nothing_behind(monkeypatch, tmp_path,
 def test_a_pipe_is_copied_privately_and_can_be_read_again(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=[CLEAN], daemon=True).start()
-    source = TableFile(pipe)
-    assert source.path.stat().st_mode & 0o077 == 0
-    assert [rows_of(next(read_batches(source))) for _ in range(2)] == [ROWS, ROWS]
+    opened = {}
+    for _ in range(2):
+        assert rows_of(next(read_labelled([pipe], ReadOptions(), True, opened))) == ROWS
+    assert opened[pipe].path.stat().st_mode & 0o077 == 0
     with pytest.raises(InputError, match="device"):
         read_table(os.devnull)

@@ -7,7 +7,7 @@ import pytest
 import xlwt
 
 from polytome import limits
-from polytome.data import cells, grids
+from polytome.data import cells, files
 from polytome.data.files import read_table
 from polytome.data.options import ReadOptions
 from polytome.errors import InputError, LimitError
@@ -116,7 +116,7 @@ def test_merged_cells_are_filled_but_a_merged_title_is_no_header(read, kind, mar
 @pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize("batch_cells", [3, 1000])
 def test_numbers_never_go_through_text(read, monkeypatch, kind, batch_cells):
-    monkeypatch.setattr(grids, "BATCH_CELLS", batch_cells)
+    monkeypatch.setattr(files, "_BATCH_CELLS", batch_cells)
     rows = [[1.111, 1.111, 7], [None, "2,5", 8], [3, 3, 7]] * 4
     table = read([["a", "b", "label"], *rows], kind, decimal="comma")
     assert table.columns["a"].to_list() == [1.111, None, 3] * 4

@@ -20,6 +20,7 @@ from polytome.data.table_file import TableFile
 from polytome.data.workbooks import WORKBOOK_SUFFIXES, workbook_grid
 from polytome.errors import InputError, option
 
+_BATCH_CELLS = 500_000
 _GLIMPSED_ROWS = 2000
 _FORMATS = "CSV, TSV, JSON Lines, Parquet, xlsx, xls or ods"
 # The standard library's readers have no common error for a damaged file.
@@ -53,15 +54,16 @@ def _batches(source: TableFile, options: ReadOptions) -> Iterator[Table]:
         # Importing pyarrow would slow the start of every other command.
         from polytome.data import parquet
 
+        batch_cells = 4 * _BATCH_CELLS  # They take less room than Python's strings.
         if source.path.is_dir():
-            return parquet.folder_batches(source.path, options)
-        return parquet.parquet_batches(source.path, title, options)
+            return parquet.folder_batches(source.path, options, batch_cells)
+        return parquet.parquet_batches(source.path, title, options, batch_cells)
     if suffix in (".numbers", ".zip", ".polytome"):
         raise InputError(f"{title}: {suffix} files are not read. Use {_FORMATS}.")
     if suffix in JSON_SUFFIXES:
-        return json_batches(source, options)
+        return json_batches(source, options, _BATCH_CELLS)
     open_grid = workbook_grid if suffix in WORKBOOK_SUFFIXES else delimited_grid
-    return grid_batches(open_grid(source, options), title, options)
+    return grid_batches(open_grid(source, options), title, options, _BATCH_CELLS)
 
 
 def read_batches(path: Path | TableFile, options: ReadOptions | None = None) -> Iterator[Table]:

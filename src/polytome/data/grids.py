@@ -15,8 +15,6 @@ from polytome.data.options import ReadOptions
 from polytome.data.table import Table
 from polytome.errors import InputError, counted, option
 
-BATCH_CELLS = 500_000
-
 Row = list[Any]
 
 
@@ -113,12 +111,12 @@ class _Body:
             self.notes.append(f"{fact}. The rest are read as blank. Check that the file is whole.")
 
 
-def _batches(grid: Grid, title: str, options: ReadOptions) -> Iterator[Table]:
+def _batches(grid: Grid, title: str, options: ReadOptions, batch_cells: int) -> Iterator[Table]:
     top = list(itertools.islice(grid.rows, ROWS_SEARCHED + (options.header_row or 0)))
     header = find_header([grid.text(row) for row in top], options, title)
     below = dataclasses.replace(grid, rows=itertools.chain(top[header.above :], grid.rows))
     body = _Body(below, header, title)
-    rows, size = iter(body), max(1, BATCH_CELLS // len(header.names))
+    rows, size = iter(body), max(1, batch_cells // len(header.names))
     notes, ahead = (*grid.notes, *header.notes), list[tuple[int, Row]]()
     while True:
         # Rows are read ahead, so that the last batch holds all that could be totals.
@@ -142,5 +140,5 @@ def _batches(grid: Grid, title: str, options: ReadOptions) -> Iterator[Table]:
             return
 
 
-def grid_batches(grid: Grid, title: str, options: ReadOptions) -> Iterator[Table]:
-    return totals.without_totals(_batches(grid, title, options))
+def grid_batches(grid: Grid, title: str, options: ReadOptions, batch_cells: int) -> Iterator[Table]:
+    return totals.without_totals(_batches(grid, title, options, batch_cells))

@@ -43,7 +43,7 @@ def _records(text: Text, title: str) -> Iterator[tuple[int, dict[str, Any]]]:
         yield number, dict(_flat(record))
 
 
-def json_batches(source: TableFile, options: ReadOptions) -> Iterator[Table]:
+def json_batches(source: TableFile, options: ReadOptions, batch_cells: int) -> Iterator[Table]:
     text, title = Text(source, options.encoding), source.title
     # Writers omit blanks, so a key can first appear on any line.
     keys: dict[str, Any] = {}
@@ -55,7 +55,7 @@ def json_batches(source: TableFile, options: ReadOptions) -> Iterator[Table]:
     if not keys:
         raise InputError(f"{title} is empty.")
     records = _records(text, title)
-    while batch := list(itertools.islice(records, max(1, grids.BATCH_CELLS // len(keys)))):
+    while batch := list(itertools.islice(records, max(1, batch_cells // len(keys)))):
         columns = {
             name: grids.typed_series([record.get(key) for _, record in batch])
             for name, key in zip(names, keys, strict=True)

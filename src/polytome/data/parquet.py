@@ -10,7 +10,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from polytome.data import grids
 from polytome.data.arrow import arrow_columns
 from polytome.data.folders import find_parquet
 from polytome.data.options import ReadOptions
@@ -31,7 +30,7 @@ def _index_first(schema: pa.Schema) -> list[str]:
     return sorted(schema.names, key=lambda name: name not in index)
 
 
-def _parts(path: Path) -> Iterator[pa.Table]:
+def _parts(path: Path, batch_cells: int) -> Iterator[pa.Table]:
     # Spark's old timestamps reach years that nanoseconds cannot hold.
     with (
         path.open("rb") as raw,
@@ -40,16 +39,18 @@ def _parts(path: Path) -> Iterator[pa.Table]:
         schema = file.schema_arrow
         if not file.metadata.num_rows:
             yield pa.Table.from_batches([], schema)
-        for batch in file.iter_batches(max(1, 4 * grids.BATCH_CELLS // max(1, len(schema)))):
+        for batch in file.iter_batches(max(1, batch_cells // max(1, len(schema)))):
             # Damaged text would otherwise reach Polars, which takes it on trust.
             batch.validate(full=True)
             yield pa.Table.from_batches([batch])
 
 
-def parquet_batches(path: Path, title: str, options: ReadOptions) -> Iterator[Table]:
+def parquet_batches(
+    path: Path, title: str, options: ReadOptions, batch_cells: int
+) -> Iterator[Table]:
     done, columns = 0, {}
     try:
-        for part in _parts(path):
+        for part in _parts(path, batch_cells):
             names = checked_names(part.column_names, title)
             found = dict(zip(names, arrow_columns(part), strict=True))
             if columns := {name: found[name] for name in _index_first(part.schema)}:
@@ -79,11 +80,11 @@ def _refuse_logged_table(files: Sequence[Path]) -> None:
                 )
 
 
-def _partitioned(root: Path, path: Path, options: ReadOptions) -> Iterator[Table]:
+def _partitioned(root: Path, path: Path, options: ReadOptions, batch_cells: int) -> Iterator[Table]:
     """A subfolder named `a=b` gives a column."""
     folders = (name.partition("=") for name in path.relative_to(root).parts[:-1])
     constants = {unquote(name): unquote(value) for name, equals, value in folders if equals}
-    for table in parquet_batches(path, str(path), options):
+    for table in parquet_batches(path, str(path), options, batch_cells):
         columns = dict(table.columns)
         for name, value in constants.items():
             text = None if value == _HIVE_BLANK else value
@@ -91,8 +92,9 @@ def _partitioned(root: Path, path: Path, options: ReadOptions) -> Iterator[Table
         yield dataclasses.replace(table, columns=columns)
 
 
-def folder_batches(root: Path, options: ReadOptions) -> Iterator[Table]:
+def folder_batches(root: Path, options: ReadOptions, batch_cells: int) -> Iterator[Table]:
     if not (files := find_parquet(root)):
         raise InputError(f"{root} holds no Parquet files. Name a table's file, or another folder.")
     _refuse_logged_table(files)
-    return as_one((t for path in files for t in _partitioned(root, path, options)), str(root))
+    tables = (table for path in files for table in _partitioned(root, path, options, batch_cells))
+    return as_one(tables, str(root))

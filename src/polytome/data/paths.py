@@ -13,7 +13,7 @@ from polytome.data.frames import PHOTO_COLUMN
 from polytome.data.images import Images
 from polytome.data.options import ReadOptions
 from polytome.data.table import Table, as_one
-from polytome.data.table_file import STANDARD_INPUT
+from polytome.data.table_file import STANDARD_INPUT, TableFile
 from polytome.errors import InputError, listed
 
 _FOLDER_LABEL = "label"
@@ -33,16 +33,27 @@ def _photos(title: str, paths: Sequence[Path], names: Sequence[str], **rest: obj
     return dataclasses.replace(table, **rest)  # type: ignore[arg-type]
 
 
-def _tables(paths: Sequence[Path], options: ReadOptions) -> Iterator[Table]:
+def _tables(
+    paths: Sequence[Path], options: ReadOptions, opened: dict[Path, TableFile]
+) -> Iterator[Table]:
     """Several files' rows are numbered straight through."""
-    tables = (table for path in paths for table in read_batches(path, options))
+    opened.update({path: TableFile(path) for path in dict.fromkeys(paths) if path not in opened})
+    tables = (table for path in paths for table in read_batches(opened[path], options))
     return tables if len(paths) == 1 else as_one(tables, f"{listed(paths)} joined")
 
 
-def read_labelled(paths: Sequence[Path], options: ReadOptions, training: bool) -> Iterator[Table]:
-    """Tables a batch at a time, or class folders as one batch."""
+def read_labelled(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    training: bool,
+    opened: dict[Path, TableFile] | None = None,
+) -> Iterator[Table]:
+    """Tables a batch at a time, or class folders as one batch.
+
+    A pipe gives its bytes once. To read it again, pass the same `opened`, which keeps its copy.
+    """
     if not are_images(paths):
-        return _tables(paths, options)
+        return _tables(paths, options, {} if opened is None else opened)
     found = find_labelled(paths, training)
     table = _photos(
         ", ".join(map(str, paths)),
@@ -59,7 +70,7 @@ def read_labelled(paths: Sequence[Path], options: ReadOptions, training: bool) -
 def read_unlabelled(path: Path, options: ReadOptions, skip: Path | None = None) -> Iterator[Table]:
     """A table a batch at a time, or every image under `path` but those in the folder `skip`."""
     if not are_images([path]):
-        return _tables([path], options)
+        return _tables([path], options, {})
     images, root = find_images(path, skip), path if path.is_dir() else path.parent
     if not images:
         raise InputError(f"{path} holds no images.")
