@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
+import xlwt
 from helpers import draw_photos, fruit_frame
 from PIL import ExifTags, Image
 
@@ -44,18 +45,40 @@ def saved(suffix):
     if suffix in ("xlsx", "parquet"):
         (frame.to_excel if suffix == "xlsx" else frame.to_parquet)(file)
         return file.getvalue()
+    if suffix == "xls":
+        sheet = (book := xlwt.Workbook()).add_sheet("Harvest")
+        for top, row in enumerate(
+            [list(frame), *frame.astype(object).fillna("").to_numpy().tolist()]
+        ):
+            for left, cell in enumerate(row):
+                sheet.write(top, left, cell)
+        book.save(file)
+        return file.getvalue()
+    if suffix == "jsonl":
+        return frame.to_json(orient="records", lines=True).encode()
     text = frame.to_csv(index=False).encode()
     return gzip.compress(text, mtime=0) if suffix == "csv.gz" else text
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:openpyxl")
 @pytest.mark.parametrize(
-    ("suffix", "count"),
-    [("csv", 1000), ("excel.csv", 500), ("csv.gz", 1000), ("xlsx", 1500), ("parquet", 1000)],
+    ("suffix", "count", "least_read"),
+    # Much damage is harmless, so a reader that refuses too readily fails too.
+    [
+        ("csv", 1000, 0.1),
+        ("excel.csv", 500, 0.1),
+        ("csv.gz", 1000, 0.001),
+        ("jsonl", 500, 0.05),
+        ("xlsx", 1500, 0.05),
+        ("xls", 500, 0.05),
+        ("parquet", 1000, 0.02),
+    ],
 )
-def test_a_damaged_table_is_read_or_refused(tmp_path, suffix, count):
+def test_a_damaged_table_is_read_or_refused(tmp_path, suffix, count, least_read):
     path, refusals = tmp_path / f"table.{suffix}", []
-    for content in damaged(saved(suffix), count):
+    path.write_bytes(whole := saved(suffix))
+    intact = encode_table(read_table(path), ColumnChoices(), FitContext()).features.vectors
+    assert len(intact) == 12
+    for content in damaged(whole, count):
         path.write_bytes(content)
         try:
             encoded = encode_table(read_table(path), ColumnChoices(), FitContext())
@@ -63,7 +86,9 @@ def test_a_damaged_table_is_read_or_refused(tmp_path, suffix, count):
             refusals.append(str(error))
         else:
             assert np.isfinite(encoded.features.vectors).all()
-    assert refusals
+            if suffix == "csv.gz":  # Its checksum lets no change through.
+                assert np.array_equal(encoded.features.vectors, intact)
+    assert 0 < len(refusals) <= (1 - least_read) * count
     assert [message for message in refusals if path.name not in message] == []
 
 
@@ -73,12 +98,18 @@ def test_a_damaged_image_is_read_or_refused(tmp_path, suffix):
     path, image = tmp_path / f"image.{suffix}", Image.fromarray(draw_photos(1, 0, side=8)[0][0])
     (exif := image.getexif())[ExifTags.Base.Orientation] = 6
     image.save(path, exif=exif)
+    intact, refusals = read_image(path, ImageFormat(8, "crop")), []
+    assert intact.mean() == pytest.approx(np.mean(image), rel=0.1)
     for content in damaged(path.read_bytes(), 300):
         path.write_bytes(content)
         try:
-            assert read_image(path, ImageFormat(8, "crop")).shape == (8, 8, 3)
+            pixels = read_image(path, ImageFormat(8, "crop"))
         except polytome.InputError as error:
-            assert path.name in str(error)
+            refusals.append(str(error))
+        else:
+            assert pixels.shape == (8, 8, 3)
+    assert 0 < len(refusals) < 0.99 * 300
+    assert [message for message in refusals if path.name not in message] == []
 
 
 @pytest.fixture(scope="module")
