@@ -13,7 +13,8 @@ from polytome import Classifier, GPClassifier, MLPClassifier
 
 ESTIMATORS = [Classifier(folds=2), GPClassifier(folds=2), MLPClassifier(folds=2)]
 EXCEPTED = {
-    "check_sample_weight_equivalence_on_dense_data": "Training draws minibatches and folds."
+    f"check_sample_weight_equivalence_on_{kind}_data": "Training draws minibatches and folds."
+    for kind in ("dense", "sparse")
 }
 
 

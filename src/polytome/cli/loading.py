@@ -1,7 +1,7 @@
 """What the commands are given: a model, and labelled tables or folders."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from polytome.cli import console
 from polytome.data.options import ReadOptions
 from polytome.data.paths import are_images, read_labelled
 from polytome.data.table import Table
+from polytome.data.table_file import TableFile
 from polytome.errors import InputError
 from polytome.model.file import read_model
 from polytome.model.fitted import Model
@@ -30,6 +31,7 @@ class LabelledPaths:
     model: Model | None = None
     weight: str | None = None
     group: str | None = None
+    _opened: dict[Path, TableFile] = field(default_factory=dict)
 
     def _label_column(self, table: Table) -> str:
         if named := table.label_column or self.target or (self.model and self.model.target):
@@ -44,6 +46,6 @@ class LabelledPaths:
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         if self.model is not None:
             self.model.schema.check_source(are_images(self.paths), self.paths[0])
-        for table in read_labelled(self.paths, self.options, training=self.model is None):
+        for table in read_labelled(self.paths, self.options, self.model is None, self._opened):
             self.target = self._label_column(table)
             yield table, self.target, self.weight, self.group

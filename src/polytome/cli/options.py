@@ -13,7 +13,9 @@ from polytome.data.options import ReadOptions
 from polytome.errors import InputError
 from polytome.runtime import atomic
 
-_INPUT_SUFFIXES = IMAGE_SUFFIXES | PARQUET_SUFFIXES | {".xlsx", ".gz"}
+_INPUT_SUFFIXES = (
+    IMAGE_SUFFIXES | PARQUET_SUFFIXES | {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".gz"}
+)
 
 
 def option(panel: str | None, help_text: str, *names: str, **settings: Any) -> Any:
@@ -27,7 +29,7 @@ Labelled = Annotated[
     list[Path],
     typer.Argument(
         metavar="DATA...",
-        help="Tables (CSV, TSV, Parquet, xlsx), folders of Parquet files, "
+        help="Tables (CSV, Parquet, workbooks, JSON Lines), folders of Parquet files, "
         "or folders of class folders.",
     ),
 ]

@@ -17,7 +17,6 @@ from polytome.data.labels import classes_of, match_labels
 from polytome.data.table import Table
 from polytome.decisions.policy import DECISIONS, Policy, Promise
 from polytome.errors import InputError, note
-from polytome.estimators.reading import in_pandas
 from polytome.inputs.recognition import ColumnChoices, left_out_notes
 from polytome.model.display import model_card
 from polytome.model.file import write_model
@@ -162,7 +161,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
             frames.append(predictions.frame(keep, as_text=False))
         note(*scoring.remarks.notes, *promise.error_notes, *promise.coverage_notes)
         frame = pl.concat(frames)
-        return in_pandas(frame, X.index) if hasattr(X, "iloc") else frame
+        return frame.to_pandas().set_axis(X.index) if hasattr(X, "iloc") else frame
 
     def predict_set(
         self, X: Any, coverage: float | None = None, *, per_class: bool | None = None

@@ -22,13 +22,6 @@ from polytome.model.display import card
 _ROWS_SHOWN, _COLUMNS_SHOWN = 5, 20
 
 
-def in_pandas(frame: pl.DataFrame, index: Any = None) -> Any:
-    """Polars' own conversion needs pyarrow, which pandas does not."""
-    import pandas as pd
-
-    return pd.DataFrame({column.name: column.to_numpy() for column in frame}, index)
-
-
 class Cells(Table):
     """A table whose cells are still as they were written.
 
@@ -76,7 +69,7 @@ class Cells(Table):
         return pl.DataFrame(typed_cells(self))
 
     def to_pandas(self) -> Any:
-        return in_pandas(self.to_polars())
+        return self.to_polars().to_pandas()
 
     def __repr__(self) -> str:
         return f"{self.title}: {counted(len(self), 'row')} of {', '.join(map(repr, self.names))}"
