@@ -83,6 +83,7 @@ def test_cells_give_the_right_value(cells, options, expected, tmp_path):
         (["1 kg", "2 kg", "900 g", "3"], "row 4.*a number in kg"),
         (["1 mW", "2 mW", "3 MW", "4 mW"], "row 3.*a number in mW"),
         (["12", "13", "1.2 kg", "15", "16"], "row 3.*a plain number"),
+        ([f"{'$€£'[n % 3]}{n}" for n in range(30)], "row 2.*a number in"),
         (["4", "10²", "2", "7"], "row 2"),
         ([*(f"{n}.5" for n in range(30)), *(f"see note {c}" for c in "abcdefg")], "row 31"),
         (["1", "2;3", "4"], "row 2 has 3 cells"),
@@ -171,6 +172,7 @@ def test_a_value_in_other_terms_is_refused(trained, cell):
     [
         (["$5.50", "$800"], ["USD 7", "8", 9.5], [7, 8, 9.5]),
         (["5.5 g", "80 g"], ["1 kg", "7 G", "3"], [1000, 7, 3]),
+        (["2%", "3%", "80%"], ["0.7", "45", 45], [0.7, 0.45, 45]),
         ([0.1, 0.5], ["12%"], [0.12]),
         ([0, 1], ["yes", False], [1, 0]),
         (["North Yard", "Côte"], ["north yard", "NORTH yArd", "CÔTE", "East"], [3, 3, 2, OTHER]),

@@ -7,7 +7,13 @@ import pytest
 import scipy.linalg  # noqa: F401  # Its BLAS must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
-from polytome.runtime.threads import core_count, workers
+from polytome.runtime.threads import _thread_pools, core_count, workers
+
+
+@pytest.fixture(autouse=True)
+def every_blas():
+    """Other tests load further copies, such as OpenCV's, after ours were first looked up."""
+    _thread_pools.cache_clear()
 
 
 def blas():

@@ -91,6 +91,8 @@ class Table:
         return dataclasses.replace(self, photos=photos)
 
     def match(self, name: str) -> str | None:
+        if name in self.columns:
+            return name
         return match_names([name], self.names, self.title).get(name)
 
     def find(self, name: str | int) -> str:

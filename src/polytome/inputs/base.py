@@ -26,6 +26,12 @@ class LeftOut(NamedTuple):
     reason: str
 
 
+def if_it_varies(found: Any, values: np.ndarray) -> Any:
+    if np.isnan(values).all():
+        return LeftOut("it is empty")
+    return LeftOut("it never varies") if (values == values[0]).all() else found
+
+
 @dataclass(frozen=True)
 class Port:
     """An input of the ONNX graph, and how the graph turns it into what `Input.read` gives."""

@@ -7,10 +7,17 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from polytome.inputs.base import Input, LeftOut, Port
+from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
+from polytome.inputs.blanks import are_blank_numbers, blank_numbers
 from polytome.inputs.column import Column
-from polytome.inputs.number import TRUTH, Number, if_it_varies, truth_values, without_blanks
 from polytome.inputs.number_encoder import NumberEncoder
+
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+def truth_values(column: Column) -> np.ndarray:
+    words = column.text.str.to_lowercase()
+    return words.replace_strict(_TRUTH, default=None, return_dtype=pl.Float64).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Boolean(Input):
         if column.cells.dtype not in (pl.Boolean, pl.String) or column.plain_numbers is not None:
             return None
         words = column.text.drop_nulls().unique().str.to_lowercase()
-        if not (words.is_in([*TRUTH, "0", "1"]).all() and words.is_in(list(TRUTH)).any()):
+        if not (words.is_in([*_TRUTH, "0", "1"]).all() and words.is_in(list(_TRUTH)).any()):
             return None
         return if_it_varies(found := cls(column.name), found.read(column))
 
@@ -32,7 +39,7 @@ class Boolean(Input):
             return column.cells.cast(pl.Float64).to_numpy()
         numbers = column.text.cast(pl.Float64, strict=False).to_numpy()
         values = np.where(np.isin(numbers, (0, 1)), numbers, truth_values(column))
-        named = np.isnan(without_blanks(column, numbers)) > np.isnan(numbers)
+        named = are_blank_numbers(column, numbers)
         column.checked(np.where(named, 0, values), "true or false")
         return np.where(named, np.nan, values)
 
@@ -43,4 +50,4 @@ class Boolean(Input):
         return {"type": "select", "options": ("true", "false")}
 
     def port(self, missing: Sequence[str]) -> Port:
-        return Number(self.name).port(missing)
+        return Port(dict.fromkeys(blank_numbers(missing), np.nan))

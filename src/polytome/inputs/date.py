@@ -11,10 +11,9 @@ import polars as pl
 from dateutil import parser
 
 from polytome.data import cells
-from polytome.inputs.base import Input, LeftOut
+from polytome.inputs.base import Input, LeftOut, if_it_varies
 from polytome.inputs.clock import CLOCK, SECONDS_A_DAY, clock_seconds
 from polytome.inputs.column import Column
-from polytome.inputs.number import if_it_varies
 from polytome.inputs.number_encoder import NumberEncoder
 from polytome.inputs.styles import TwoReadings
 

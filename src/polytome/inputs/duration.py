@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from polytome.data import cells
-from polytome.inputs.base import Input, LeftOut
+from polytome.inputs.base import Input, LeftOut, if_it_varies
 from polytome.inputs.clock import CLOCK, SECONDS_A_DAY, clock_seconds
 from polytome.inputs.column import Column
-from polytome.inputs.number import if_it_varies
 from polytome.inputs.number_encoder import NumberEncoder
 
 _WRITTEN = rf"^(?:(?<days>-?\d+) days?,? \+?)?(?<minus>-)?{CLOCK}$"

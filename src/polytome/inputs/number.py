@@ -1,7 +1,6 @@
-"""Numbers and truth values."""
+"""Numbers, with the decimal mark, unit and currency that training settled."""
 
 import dataclasses
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,30 +12,21 @@ import polars as pl
 from polytome.data import cells
 from polytome.data.table import Table
 from polytome.inputs import units
-from polytome.inputs.base import Input, LeftOut, Port
+from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
+from polytome.inputs.blanks import are_blank_numbers, blank_numbers, without_blanks
+from polytome.inputs.boolean import truth_values
 from polytome.inputs.column import Column
 from polytome.inputs.number_encoder import NumberEncoder
+from polytome.inputs.number_lookalikes import are_codes, are_levels
 from polytome.inputs.number_text import TWO_WAY, NumberText, in_one_style, style_shown
 from polytome.inputs.remarks import Style
 
-TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LARGEST = 1e100
 """Far beyond any measurement, and still safe to square."""
 _HUNDREDTH = 0.01
-_FEW_LEVELS = 10
+_LARGEST_SHARE = 5
+"""Plain numbers up to this may be shares, for which a percentage can stand."""
 _MOST_AFFIXES = 20
-_CODE_NAME = re.compile(r"(?i)zip|post|plz|code|sku|(^|[\W_])(id|no|nr)([\W_]|$)")
-
-
-def if_it_varies(found: Any, values: np.ndarray) -> Any:
-    if np.isnan(values).all():
-        return LeftOut("it is empty")
-    return LeftOut("it never varies") if (values == values[0]).all() else found
-
-
-def truth_values(column: Column) -> np.ndarray:
-    words = column.text.str.to_lowercase()
-    return words.replace_strict(TRUTH, default=None, return_dtype=pl.Float64).to_numpy()
 
 
 def _style_of_table(table: Table) -> str:
@@ -47,57 +37,12 @@ def _style_of_file(table: Table) -> str:
     return style_shown(table.glimpse.values(), 2**17 // max(len(table.glimpse), 1))
 
 
-def _blank_numbers(missing: Sequence[str]) -> list[float]:
-    """With float32's versions, as a -999.9 that was stored in it is no longer -999.9."""
-    readings = NumberText.of(pl.Series(missing, dtype=pl.String)).readings.values
-    values = np.where(np.isnan(readings["point"]), readings["comma"], readings["point"])
-    with np.errstate(over="ignore"):
-        return np.unique([values, values.astype(np.float32)]).tolist()
-
-
-def _blank_numbers_of(table: Table) -> list[float]:
-    return _blank_numbers(table.options.missing)
-
-
-def without_blanks(column: Column, values: np.ndarray) -> np.ndarray:
-    if not column.table.options.missing:
-        return values
-    return np.where(np.isin(values, column.reading.once(_blank_numbers_of)), np.nan, values)
-
-
 def _split(affixes: str) -> tuple[str, str] | None:
     """A cell's currency and unit, or None if a word that is no currency stands before it."""
     before, after = affixes.split("|")
     if before:
         return None if (currency := units.currency_of(before)) is None else (currency, after)
     return ("", after) if (currency := units.currency_of(after)) is None else (currency, "")
-
-
-def _are_codes(column: Column) -> bool:
-    """Leading zeros mark codes, such as postcodes. Padded measurements repeat much less."""
-    text = column.cells
-    if text.dtype != pl.String or not text.str.contains(r"^\s*0\d\d+\s*$").any():
-        return False
-    repeats = 1.2 if _CODE_NAME.search(column.name) else 2 if text.n_unique() <= 30 else 8
-    return not text.str.contains(r"\d[.,]\d").any() and len(text) >= repeats * text.n_unique()
-
-
-def _are_levels(column: Column, text: NumberText, values: np.ndarray) -> bool:
-    """Whether the cells are names such as 2, 4 and `more`, and not measurements with slips."""
-    present, numbers = column.text.drop_nulls(), values[~np.isnan(values)]
-    named = np.isnan(without_blanks(column, text.readings.either)) & text.readings.valid
-    strays = column.text.filter(pl.Series(np.isnan(values) & ~named)).drop_nulls()
-    if len(strays) >= len(numbers):
-        return bool(len(strays))
-    worded = text.affixes.str.contains(r"\|\p{L}").any()
-    few = present.n_unique() <= min(_FEW_LEVELS, len(present) / 2)
-    if few and (worded or text.has_limit.any()):
-        return True
-    if len(strays) <= max(1, 0.05 * len(numbers)):
-        return False
-    # Whole numbers among many other words are codes, such as tickets.
-    measured = strays.n_unique() <= 5 or (numbers[np.isfinite(numbers)] % 1).any()
-    return not (measured and len(np.unique(numbers)) > _FEW_LEVELS)
 
 
 @dataclass(frozen=True)
@@ -110,8 +55,8 @@ class Number(Input):
     needs_unit: bool = False
     """Whether training had several units, so that a bare number could be in any."""
     currency: str = ""
-    typical: float | None = None
-    """The median size, which tells 12 meant as 12% from 0.12."""
+    largest: float | None = None
+    """The largest size in training, which tells 12 meant as 12% from 0.12."""
     is_flag: bool = False
     """Whether training had only 0 and 1, for which `no` and `yes` may stand."""
     infinities: tuple[float, float] | None = None
@@ -125,7 +70,7 @@ class Number(Input):
         dtype = column.cells.dtype
         if not (dtype.is_numeric() or dtype in (pl.String, pl.Null, cells.MIXED)):
             return None
-        if _are_codes(column):
+        if are_codes(column):
             return None
         number = cls(column.name, column.table.options.decimal or "")
         values = column.plain_numbers
@@ -144,7 +89,7 @@ class Number(Input):
                 return None
             written = text.readings.preferring(settled.decimal or "point")
             number, values = settled, settled._converted(column, text, written)
-            if _are_levels(column, text, values):
+            if are_levels(column, text, values):
                 return None
         values = without_blanks(column, values)
         return if_it_varies(number._sized(values), values)
@@ -187,7 +132,7 @@ class Number(Input):
         margin = min(high - low, _LARGEST) or 1.0
         return dataclasses.replace(
             self,
-            typical=float(np.median(np.abs(finite[:: 1 + len(finite) // 2000]))),
+            largest=max(-low, high) or 1.0,
             is_flag=bool(low >= 0 and high <= 1 and np.isin(finite, (0, 1)).all()),
             infinities=(low - margin, high + margin) if np.isinf(values).any() else None,
         )
@@ -240,7 +185,7 @@ class Number(Input):
         if currency not in ("", self.currency) and not any_currency:
             return None
         if unit == units.PERCENT:
-            fractions = not (self.unit or self.currency) and (self.typical or 0) <= 2
+            fractions = not (self.unit or self.currency) and (self.largest or 0) <= _LARGEST_SHARE
             return (_HUNDREDTH, 0.0) if own or fractions else None
         if not unit:
             return None if self.needs_unit else (1.0, 0.0)
@@ -270,8 +215,9 @@ class Number(Input):
         values = np.where(scale == _HUNDREDTH, written / 100, written * scale + offset)
         if self.unit == units.PERCENT:
             bare = (text.affixes == "|").to_numpy()
-            typical = self.typical or np.median(np.abs(np.nan_to_num(values[~bare])))
-            values = np.where(bare & (np.abs(values) > 10 * typical), values / 100, values)
+            # Only in training is it not yet known.
+            largest = self.largest or np.abs(np.nan_to_num(values[~bare])).max(initial=0)
+            values = np.where(bare & (np.abs(values) > 2 * largest), values / 100, values)
         if self.is_flag:
             values = np.where(np.isnan(values), truth_values(column), values)
         typed = without_blanks(column, cells.typed_numbers(column.cells).to_numpy())
@@ -293,11 +239,8 @@ class Number(Input):
         typed = cells.typed_numbers(column.cells).is_not_null()
         # A typed number is in no style, and must not be taken as a sign of one.
         text = NumberText.of(column.text.set(typed, None))
-        values, written = (
-            self._converted(column, text, self._in_style(column, text)),
-            text.readings.either,
-        )
-        named = typed.to_numpy() | (np.isnan(without_blanks(column, written)) > np.isnan(written))
+        values = self._converted(column, text, self._in_style(column, text))
+        named = typed.to_numpy() | are_blank_numbers(column, text.readings.either)
         column.checked(np.where(named, 0, values), self._expected)
         return values
 
@@ -310,7 +253,7 @@ class Number(Input):
         return {"type": "number"}
 
     def port(self, missing: Sequence[str]) -> Port:
-        replaced = {each: np.nan for each in _blank_numbers(missing) if not np.isnan(each)}
+        replaced = dict.fromkeys(blank_numbers(missing), np.nan)
         return Port(dict(zip((-np.inf, np.inf), self.infinities or (), strict=False)) | replaced)
 
     def in_words(self) -> str:
