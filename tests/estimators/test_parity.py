@@ -121,7 +121,7 @@ def test_the_settings_of_a_classifier_on_photos_are_used():
     assert inner.fitted_.policy.max_error == 0.2
     assert (inner.predict_proba(images) == outer.predict_proba(images)).all()
     _, notes = notes_of(inner.set_params(max_error=0.3).fit, images, labels)
-    assert "'max_error' is set on both" in notes[0]
+    assert "Both classifiers set 'max_error'" in notes[0]
 
 
 @pytest.mark.parametrize(
@@ -171,3 +171,36 @@ for command in (["predict"], ["evaluate"], ["calibrate", "-o", "m"]):
 sys.exit("sklearn" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_what_read_gives_holds_values_for_other_libraries(tmp_path):
+    rows = [f"{2**60 + n};{n},5;{n % 2},25;{n % 3}" for n in range(60)]
+    (tmp_path / "t.csv").write_text("\n".join(["id;x;w;label", *rows]))
+    table = polytome.read(tmp_path / "t.csv")
+    assert np.asarray(table[["x", "w"]])[1].tolist() == [1.5, 1.25]
+    assert table.to_pandas()["id"][1] == 2**60 + 1
+    by_name = MLPClassifier(epochs=1, **QUICK).fit(table, "label", "w")
+    by_cells = MLPClassifier(epochs=1, **QUICK).fit(table[["x"]], table["label"], table["w"])
+    assert_allclose(by_cells.predict_proba(table), by_name.predict_proba(table))
+
+
+@pytest.mark.parametrize(
+    ("cv", "message"),
+    [
+        ([(range(200), range(200, 400))], "outside 0 to 299"),
+        ((range(200), range(200, 300)), "a list of"),
+        (GroupKFold(3), "needs groups"),
+        (TimeSeriesSplit(400), "cannot split"),
+    ],
+)
+def test_a_wrong_splitter_is_named(cv, message, fruit):
+    with pytest.raises(InputError, match=message):
+        MLPClassifier(cv=cv).fit(*fruit)
+
+
+def test_a_mask_holds_out_its_rows_and_other_data_is_not_called_out_of_fold(fruit):
+    late = np.arange(300) >= 240
+    model = MLPClassifier(cv=[(~late, late)], epochs=1).fit(*fruit)
+    assert model.out_of_fold_.rows.tolist() == list(range(240, 300))
+    with pytest.raises(InputError, match="not the data that was fitted"):
+        report.out_of_fold(model, fruit_frame(300, 7))

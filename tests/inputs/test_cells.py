@@ -64,6 +64,21 @@ def column_of(cells, tmp_path, **options):
         (["00:33:03", "13:42", "1:05 PM", "26:00:01.5"], {}, [1983, 49320, 47100, 93601.5]),
         (["59:03", "1:02:45"], {}, [3543, 3765]),
         (["1 days 00:00:02", "PT1M30S"], {}, [86402, 90]),
+        (["€ 475,-", "€ 435,50", "174,-"], {}, [475, 435.5, 174]),
+        (["Rs. 607/-", "Rs. 12/-"], {}, [607, 12]),
+        (["203 gr", "5 g", "6 g", "1 kgs", "2 KGS"], {}, [203, 5, 6, 1000, 2000]),
+        (["984 ML", "5 ml", "7 ml"], {}, [984, 5, 7]),
+        (["$84K", "$90K", "$3.5M"], {}, [84, 90, 3500]),
+        (["555 sq ft", "20 sq ft"], {}, [555, 20]),
+        (["£358.71/kg", "£2.50/kg"], {}, [358.71, 2.5]),
+        (["5.60 x10^9/L", "7.25 x10^9/L"], {}, [5.6, 7.25]),
+        (["872.7 ± 0.2", "12.5 ± 1.1"], {}, [872.7, 12.5]),
+        (["1,5", "inf", "3,5", "-INF"], {}, [1.5, 5.5, 3.5, -0.5]),
+        (["8 AM", "7pm", "15:00", "08:37:31Z"], {}, [28800, 68400, 54000, 31051]),
+        (["20:10", "59:59"], {}, [1210, 3599]),
+        (["2h 15m 30s", "07 hr 17 min", "15h10", "45m"], {}, [8130, 26220, 54600, 2700]),
+        (["02/Jan/1970:12:00:00 +0000", "1970:01:03 06:00:00"], {}, [1.5, 2.25]),
+        (["1970-01-02 12:00:00 +0000 UTC", "Feb-70", "Aug-24"], {}, [1.5, 31, 19936]),
         (["2 Jan 1970", "February 1, 1970"], {}, [1, 31]),
     ],
 )
@@ -84,6 +99,7 @@ def test_cells_give_the_right_value(cells, options, expected, tmp_path):
         (["1 mW", "2 mW", "3 MW", "4 mW"], "row 3.*a number in mW"),
         (["12", "13", "1.2 kg", "15", "16"], "row 3.*a plain number"),
         ([f"{'$€£'[n % 3]}{n}" for n in range(30)], "row 2.*a number in"),
+        (["1 kg", "2 kg", "70 mt", "4 kg"], "row 3.*a number in kg"),
         (["4", "10²", "2", "7"], "row 2"),
         ([*(f"{n}.5" for n in range(30)), *(f"see note {c}" for c in "abcdefg")], "row 31"),
         (["1", "2;3", "4"], "row 2 has 3 cells"),
@@ -144,6 +160,26 @@ def test_ids_are_told_from_sorted_measurements(random):
     }
     table = as_table(pd.DataFrame(columns))
     assert [is_row_id(Column(Reading(table), name)) for name in columns] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"PHP-{n}" for n in range(100, 130)],
+        [f"075331211{n}" for n in range(10, 40)],
+        [f"{n}-{n - 1999:02}" for n in range(2003, 2016)],
+        [*map(str, range(1, 23)), "X"],
+        [*map(str, range(100, 160)), "101A", "7B"],
+    ],
+)
+def test_codes_that_look_like_amounts_or_dates_are_categories(cells, tmp_path):
+    assert column_of(cells * 2, tmp_path)[0].kind == "category"
+
+
+def test_a_measurement_that_cannot_be_read_is_not_called_an_id():
+    heights = [f"{5 + n // 12}'{n % 12}\"" for n in range(24)]
+    schema = infer_schema(as_table(pd.DataFrame({"height": heights, "x": np.arange(24) / 7})))
+    assert "write it as plain numbers" in dict(schema.left_out)["height"]
 
 
 def later(trained, cells):

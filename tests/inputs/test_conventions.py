@@ -14,7 +14,9 @@ from starlette.testclient import TestClient
 import polytome
 from polytome import InputError
 from polytome.data import files
+from polytome.data.frames import as_table
 from polytome.export import export_onnx
+from polytome.inputs.recognition import infer_schema
 from polytome.serve import create_app
 
 SIZES = {"small": 700, "medium": 1400, "large": 2100}
@@ -79,6 +81,48 @@ def test_another_style_beside_a_doubtful_cell_is_refused_until_it_is_named(
     with pytest.raises(InputError, match=f"row 1.*row 2.*{name}='{style}'"):
         model.predict(X)
     assert values(model, polytome.read(X, **setting))[1].tolist() == expected
+
+
+def test_a_file_that_is_plainly_in_the_other_style_is_read_in_it(model, tmp_path):
+    X = rows([1.125, *np.arange(20) + 0.5], pd.date_range("2024-01-05", periods=21))
+    X.to_csv(tmp_path / "t.csv", index=False, date_format="%m/%d/%Y")
+    table = polytome.read(tmp_path / "t.csv")
+    assert values(model, table).tolist() == values(model, X).tolist()
+    assert values(model, table[:1]).tolist() == [[1.125, 5, 19727]]
+
+
+def test_doubtful_rows_are_kept_in_the_style_of_training(tmp_path):
+    X = pd.DataFrame(
+        {"w": ["3,5 kg", "2 kg"], "t": ["00:15:00", "00:20:00"], "d": ["31/01/2023", None]}
+    )
+    model = polytome.MLPClassifier(folds=1, epochs=1).fit(X, ["a", "b"])
+    client = TestClient(create_app(model, doubtful=tmp_path / "kept"), "http://localhost")
+    sent = [
+        {"w": 111.125, "t": 900.5, "d": "01/13/2023"},
+        {"w": "900 g", "t": None, "d": "2023-01-02T06:00"},
+    ]
+    client.post("/predict", json={"rows": sent})
+    X.assign(label="a").to_csv(tmp_path / "train.csv", index=False)
+    both = polytome.read([tmp_path / "train.csv", *(tmp_path / "kept").iterdir()]).to_polars()
+    expected = [
+        (111.125, 900.5, pd.Timestamp("2023-01-13")),
+        (0.9, None, pd.Timestamp("2023-01-02 06:00")),
+    ]
+    assert both.drop("label").rows()[2:] == expected
+
+
+def test_a_masked_label_or_row_is_a_blank(random):
+    X, y = random.normal(size=(60, 2)), np.ma.masked_less(np.arange(60) % 3 - 1, 0)
+    model = polytome.MLPClassifier(folds=2, epochs=5).fit(X, y)
+    masked = np.ma.masked_greater(X, 1)
+    assert model.classes_.tolist() == [0, 1]
+    assert (model.predict_proba(list(masked)) == model.predict_proba(masked.filled(np.nan))).all()
+
+
+@pytest.mark.parametrize("end", ["Source: lab\n", "(4 rows)\n", "10,26,Sum\n1,5,Min\n4,8,Max\n"])
+def test_what_stands_below_a_table_is_left_out(end, tmp_path):
+    (tmp_path / "t.csv").write_text(f"a,b,label\n1,5,x\n2,6,y\n3,7,x\n4,8,y\n{end}")
+    assert polytome.read(tmp_path / "t.csv")["label"].to_list() == list("xyxy")
 
 
 def test_the_doubt_reaches_across_a_files_batches(model, cli, monkeypatch):
@@ -158,3 +202,10 @@ def test_onnx_reads_other_spellings_and_infinities_as_python_does(tmp_path):
         given = session.run(["probabilities"], {name: part[name].to_numpy() for name in new})[0]
         assert_allclose(given, model.predict_proba(part), atol=1e-5)
     assert model.predict(new)[:2].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("trained", [["2024-01-05", "2024-02-07"], ["10:30:00", "11:45:10"]])
+@pytest.mark.parametrize("later", [[-999], [-999.0, None], ["-999"]])
+def test_a_number_that_is_named_as_a_blank_is_one_among_dates_and_times(trained, later):
+    schema = infer_schema(as_table(pd.DataFrame({"x": trained})).with_missing(["-999"]))
+    assert np.isnan(schema.read(as_table(pd.DataFrame({"x": later})))[0][0]).all()

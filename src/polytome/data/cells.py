@@ -22,8 +22,12 @@ MIXED = pl.Struct({"text": pl.String, "number": pl.Float64})
 
 
 def is_blank(value: Any) -> bool:
-    """None, or a value that is not equal to itself: NaN, NaT and pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    """None, or a value that is not equal to itself: NaN, NaT, pandas' NA, a masked cell."""
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "MaskedConstant")
+        or bool(value != value)
+    )
 
 
 def _is_number(cell: Any) -> bool:

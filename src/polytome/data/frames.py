@@ -64,6 +64,8 @@ def _dense(X: Any, title: str) -> np.ndarray:
 def _array_columns(X: Any, title: str) -> tuple[list[Any], list[pl.Series]]:
     if hasattr(X, "toarray"):
         X = _dense(X, title)
+    elif isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X)):
+        X = np.ma.array(X)
     elif not np.ma.isMaskedArray(X):
         # Objects, so that a list which mixes numbers and text keeps both.
         X = np.asarray(X, object if isinstance(X, list | tuple) else None)

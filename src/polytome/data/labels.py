@@ -16,6 +16,8 @@ from polytome.errors import InputError, listed, note
 def _flat(y: Any, classes: np.ndarray | None) -> np.ndarray:
     if y is None:
         raise InputError("The classifier requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y) and y.ndim == 1:
+        y = y.tolist()
     if isinstance(y, list | tuple) and any(cells.is_blank(v) for v in y if not np.ndim(v)):
         y = np.array(y, object)
     values = np.asarray(y)

@@ -17,6 +17,8 @@ _WORD = re.compile(
     r"(grand |overall )?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|average|mean|avg"
     r"|итого|合计|合計|总计|합계)\b.{0,20}"
 )
+_FURTHER = re.compile(r"(?i)(sd|std|st\.? ?dev|min|max|minimum|maximum|median|count|n)\.?:?")
+"""Beneath a row of sums or averages, these are summaries too."""
 _NUMBER = r"^[^\d]{0,5}\d[\d.,' \u00a0\u202f]*[^\d]{0,5}$"
 _ROUNDING, _EXACT = 2e-3, 1e-4
 """A sheet adds up more digits than it shows. With no word to go by, a sum must be closer."""
@@ -84,10 +86,20 @@ def _is_summary(row: np.ndarray, above: _Sums, word: str | None, n_filled: int) 
     return bool(above.columns_summed(row, _ROUNDING, terms=3).any() or explained[numeric].all())
 
 
-def _word(table: Table, position: int, row: dict[str, str]) -> str | None:
+def _is_footnote(above: _Sums, first: str, n_filled: int, width: int) -> bool:
+    """Words alone in their row, under a first column of numbers."""
+    if not (first and n_filled == 1 and width > 2 and np.any(above.count)):
+        return False
+    worded = re.search(r"[^\W\d]{3}", first) and first.lower() not in cells.MISSING_MARKS
+    return bool(worded and np.asarray(above.count)[:, 0].max() >= 3)
+
+
+def _word(
+    table: Table, position: int, row: dict[str, str], words: re.Pattern[str] = _WORD
+) -> str | None:
     """A cell that announces a summary, and is no value of the rows above."""
     for name, cell in row.items():
-        if _WORD.fullmatch(cell.lower()) and cell not in cells.as_text(
+        if words.fullmatch(cell.lower()) and cell not in cells.as_text(
             table.columns[name][:position]
         ):
             return cell
@@ -103,7 +115,13 @@ def _trimmed(table: Table, sums: _Sums) -> Table:
     for position in range(start, len(table)):
         row = {name: (end[position - start] or "").strip() for name, end in ends.items()}
         word, place = _word(table, position, row), f"{table.title}, row {table.rows[position]}"
-        if _is_summary(values[:, position], sums, word, sum(map(bool, row.values()))):
+        first, n_filled = next(iter(row.values())), sum(map(bool, row.values()))
+        if _is_footnote(sums, first, n_filled, len(row)) and not word:
+            kept[position] = False
+            notes.append(f"{place} is a remark below the table, so is left out.")
+            continue
+        further = not kept.all() and _word(table, position, row, _FURTHER)
+        if further or _is_summary(values[:, position], sums, word, n_filled):
             kept[position] = False
             notes.append(f"{place} sums up the rows above it, so is left out.")
             continue

@@ -45,6 +45,8 @@ class Policy:
         `max_error` is a number, or a mapping from class to number in which None is "the rest".
         """
         changes = {name: value for name, value in others.items() if value is not None}
+        if strangers := others.keys() - {"coverage", "per_class_coverage", "unknown_rate"}:
+            raise InputError(f"The policy has no setting {listed(strangers)}.")
         if isinstance(max_error, Mapping):
             numbers = {str(name): number for number, name in enumerate(classes)}
             named = {str(name): error for name, error in max_error.items() if name is not None}

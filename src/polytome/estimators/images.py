@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Sequence
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from polytome.model.fitted import Settings
 from polytome.runtime.settings import one_of, positive_or_none, whole_number
 from polytome.training import recipes
 from polytome.training.examples import Examples
+
+_SPLITS = ("folds", "cv")
 
 
 def _is_default(name: str, value: Any) -> bool:
@@ -76,8 +79,12 @@ class ImageClassifier(BaseClassifier):
         inner = self.classifier._shared_parameters()
         inner = {name: value for name, value in inner.items() if not _is_default(name, value)}
         outer = {name: value for name, value in given.items() if not _is_default(name, value)}
-        if both := [name for name in outer if name in inner and inner[name] != outer[name]]:
-            note(f"{listed(both)} is set on both classifiers. ImageClassifier's own value is used.")
+        both = [name for name in outer if name in inner and inner[name] != outer[name]]
+        both += ["the split"] * any(a in inner and b in outer for a, b in permutations(_SPLITS))
+        if both:
+            note(f"Both classifiers set {listed(both)}. ImageClassifier's own setting is used.")
+        if outer.keys() & _SPLITS:
+            inner |= dict.fromkeys(_SPLITS)
         return given | inner | outer
 
     def _settings(self, seed: int) -> Settings:
@@ -124,7 +131,7 @@ class ImageClassifier(BaseClassifier):
             return recipes.Plan(recipes.photo_families(features, head, n_images, epochs))
         about_columns = ("ignore", "categorical", "use", "missing", "inputs")
         if unused := [name for name in about_columns if getattr(head, name) is not None]:
-            note(f"The classifier's {listed(unused)} is for a table's columns, and has no effect.")
+            note(f"These are for a table's columns, and have no effect: {listed(unused)}.")
         if epochs is not None and "epochs" in head.get_params():
             head = clone(head).set_params(epochs=epochs)
         return head.plan(n_images, n_classes)

@@ -15,7 +15,7 @@ from polytome.data.frames import as_table
 from polytome.data.options import ReadOptions
 from polytome.data.paths import read_labelled, read_unlabelled
 from polytome.data.table import Table, joined
-from polytome.errors import counted, note
+from polytome.errors import InputError, counted, note
 from polytome.inputs.recognition import typed_cells
 from polytome.model.display import card
 
@@ -39,8 +39,13 @@ class Cells(Table):
     def __iter__(self) -> Any:
         return iter(self.names)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.to_polars().to_numpy(), dtype)
+
     def __getitem__(self, key: Any) -> Any:
         """A column's cells for a name, some columns for a list of names, and else some rows."""
+        if isinstance(key, str) and key in self.photos:
+            return self.without(set(self.names) - {key})
         if isinstance(key, str):
             series = self.cells(key).alias(self.find(key))
             if series.dtype not in (pl.String, cells.MIXED):
@@ -50,7 +55,9 @@ class Cells(Table):
         if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
             return self.without(set(self.names) - set(map(self.find, key)))
         # scikit-learn asks for X[rows, ...].
-        rows = key[0] if isinstance(key, tuple) and key[1:] == (...,) else key
+        if isinstance(key, tuple) and key[1:] not in ((...,), (slice(None),)):
+            raise InputError('Choose rows, and then columns by name: table[:5][["a", "b"]].')
+        rows = key[0] if isinstance(key, tuple) else key
         return self.take(rows if isinstance(rows, slice) else np.atleast_1d(rows))
 
     def drop(self, *names: str | Sequence[str], columns: str | Sequence[str] = ()) -> Self:
@@ -66,7 +73,8 @@ class Cells(Table):
 
     def to_polars(self) -> pl.DataFrame:
         """With numbers, dates and truth values parsed as a fit on this table would parse them."""
-        return pl.DataFrame(typed_cells(self))
+        files = {name: cells.text_series(list(own.items)) for name, own in self.photos.items()}
+        return pl.DataFrame(typed_cells(self) | (files if self.files is not None else {}))
 
     def to_pandas(self) -> Any:
         return self.to_polars().to_pandas()
@@ -101,6 +109,8 @@ def read(
     """A table file, several, or a folder of photos. For a frame, it only attaches the options."""
     given = dict(locals())
     options = ReadOptions.checked(**{name: given[name] for name in ReadOptions.__annotations__})
+    if hasattr(source, "read"):
+        raise InputError("polytome.read takes a file's path, and not an open file.")
     sources = source if isinstance(source, list | tuple) and source else [source]
     if not all(isinstance(each, str | os.PathLike) for each in sources):
         table = dataclasses.replace(as_table(source), options=options)

@@ -74,7 +74,8 @@ class TableClassifier(BaseClassifier):
                 f"of classes as {option('y')}."
             )
         names = (_names(self.ignore), _names(self.categorical), _names(self.use))
-        choices = ColumnChoices(*names, tuple(self.inputs or ()), examples.set_aside)
+        kinds: Any = [self.inputs] if hasattr(self.inputs, "recognise") else self.inputs or ()
+        choices = ColumnChoices(*names, tuple(kinds), examples.set_aside)
         return choices, self.plan(len(examples), n_classes)
 
     def fit_batches(
@@ -157,9 +158,12 @@ class Classifier(TableClassifier):
         network = _network(self.hidden_layer_sizes, self.activation, self.epochs)
         ours = recipes.table_families(n_rows, network, inducing_count(self.n_inducing, n_rows))
         asked = recipes.table_blend(n_rows) if self.families is None else self.families
+        asked = [asked] if isinstance(asked, str | Family | type) else asked
+        if classes := [each.__name__ for each in asked if isinstance(each, type)]:
+            raise InputError(f"families takes objects, and not classes. Write {classes[0]}().")
         families = [
             each if isinstance(each, Family) else ours[one_of("A family", each, ours)]
-            for each in ([asked] if isinstance(asked, str | Family) else asked)
+            for each in asked
         ]
         if not families or len({each.name for each in families}) < len(families):
             raise InputError("families must list at least one family, and each with its own name.")

@@ -10,6 +10,7 @@ import equinox as eqx
 import numpy as np
 import polars as pl
 
+from polytome.data.cells import as_written
 from polytome.data.frames import as_table
 from polytome.data.table import Table
 from polytome.inputs.column import Column, Reading
@@ -159,6 +160,10 @@ class Input(abc.ABC):
     def as_series(self, column: Column) -> pl.Series:
         """The values, typed for a frame."""
         return pl.Series(self.read(column), nan_to_null=True)
+
+    def as_text(self, column: Column) -> pl.Series:
+        """The cells, written so that a fit reads them rightly beside the training table's own."""
+        return as_written(column.cells)
 
     def table_of(self, X: Any) -> Table:
         """What a program passed to a model whose first input this is."""

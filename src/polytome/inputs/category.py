@@ -27,6 +27,10 @@ _LARGEST_ONE_HOT = 34
 _SKETCH_SIZE = 12
 _MOST_LOST_ZEROS = 3
 _LONGEST_CODE = 16
+_UNREAD = (
+    "no value repeats, and it is in no form of number or time that Polytome reads. If it is a "
+    "measurement, write it as plain numbers"
+)
 _LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 """All that ONNX can fold on every system. Other scripts' cases are listed by `_spellings`."""
 
@@ -124,7 +128,8 @@ class Category(Input):
         if len(counts) > min(_FEW_VALUES, max(2, len(text) // 2)):
             counts = counts.filter(pl.col("count") > 1)
         if counts.is_empty():
-            return LeftOut("no value repeats, as with names or ids")
+            measured = present.str.contains(r"\d[.,: /'±]\s*\d|\d\s+\p{L}").sum() > len(present) / 2
+            return LeftOut(_UNREAD if measured else "no value repeats, as with names or ids")
         return cls(column.name, tuple(sorted(counts["value"].head(_MOST_VALUES))))
 
     @property

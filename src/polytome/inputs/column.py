@@ -1,7 +1,7 @@
 """One column of a table, as a kind of input sees it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,14 +16,15 @@ from polytome.inputs.remarks import Remarks
 class Reading:
     """One pass over a table, which its columns share."""
 
-    def __init__(self, table: Table):
-        self.table, self.remarks = table, Remarks()
-        self._known: dict[Callable[[Table], Any], Any] = {}
+    def __init__(self, table: Table, inputs: Mapping[str, Any] | None = None):
+        """`inputs` are a fitted model's, by the table's names for them."""
+        self.table, self.inputs, self.remarks = table, inputs or {}, Remarks()
+        self._known: dict[Callable[[Reading], Any], Any] = {}
 
-    def once(self, fact: Callable[[Table], Any]) -> Any:
+    def once(self, fact: "Callable[[Reading], Any]") -> Any:
         """A fact about the whole table, worked out for the first column that needs it."""
         if fact not in self._known:
-            self._known[fact] = fact(self.table)
+            self._known[fact] = fact(self)
         return self._known[fact]
 
 

@@ -3,6 +3,7 @@
 import datetime
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -11,10 +12,12 @@ import polars as pl
 from dateutil import parser
 
 from polytome.data import cells
-from polytome.inputs.base import Input, LeftOut, if_it_varies
+from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
+from polytome.inputs.blanks import blank_numbers, without_blanks
 from polytome.inputs.clock import CLOCK, SECONDS_A_DAY, clock_seconds
 from polytome.inputs.column import Column
 from polytome.inputs.number_encoder import NumberEncoder
+from polytome.inputs.remarks import Style
 from polytome.inputs.styles import TwoReadings
 
 _LONGEST = 80
@@ -22,6 +25,13 @@ _CELLS_TRIED = 50
 _TWO_NUMBERS_FIRST = re.compile(r"^(?:[A-Za-z]+,? )?(\d\d?)[-/. ]+(\d\d?)[-/. ]+\d")
 _DOTTED = r"^\d\d?\. ?\d\d?\."
 _ONE_NUMBER = re.compile(r"(?!\d{8}$)[-+]?\d*[.,]?\d*")
+_RESPELLED = {
+    r"^(\d{4}):(\d\d):(\d\d) ": "$1-$2-$3 ",
+    r"(/\d{4}):(\d\d:)": "$1 $2",
+    r"^([A-Za-z]{3})-(69|[7-9]\d)$": "$1-19$2",
+    r"^([A-Za-z]{3})-(\d\d)$": "$1-20$2",
+}
+"""What dateutil misreads: a camera's colons, a web server's, and a spreadsheet's Oct-22."""
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
@@ -53,7 +63,7 @@ def _seconds(text: str) -> tuple[float, float]:
     if len(text) > _LONGEST or _ONE_NUMBER.fullmatch(text):
         return np.nan, np.nan
     # Browsers write GMT+0530 (India), where dateutil would take the POSIX sign.
-    text = re.sub(r"(GMT|UTC)(?=[-+]\d)| \(.*\)$", "", text)
+    text = re.sub(r"(GMT|UTC)(?=[-+]\d)| \(.*\)$|(?<=[-+]\d{4}) [A-Z]{3,4}$", "", text)
     if numbers := _TWO_NUMBERS_FIRST.match(text):
         first, second = map(int, numbers.groups())
         orders = ((_parsed(text, True), (first, second)), (_parsed(text, False), (second, first)))
@@ -74,6 +84,9 @@ def _days(microseconds: pl.Series) -> np.ndarray:
 
 
 def _readings(text: pl.Series) -> TwoReadings:
+    if text.str.contains("|".join(_RESPELLED)).any():
+        for pattern, replacement in _RESPELLED.items():
+            text = text.str.replace(pattern, replacement)
     # With the clock set to midnight, a million timestamps are only a few thousand to parse.
     clock = text.str.extract_groups(CLOCK).struct.unnest()
     seconds = np.where(clock["hours"].is_null().to_numpy(), 0, clock_seconds(clock))
@@ -94,7 +107,9 @@ def _looks_like_dates(column: Column) -> bool:
     present = column.text.drop_nulls()
     some = present.gather_every(1 + len(present) // _CELLS_TRIED)
     # Sizes such as 2-3-4 and versions such as 1.2.3 lack a year of two digits.
-    dated = some.filter(some.str.contains(r"\d{4}|\d\d[-/. ].*\d\d|\d/\d\d?/\d\d"))
+    dated = some.filter(
+        some.str.contains(r"\d{4}|\d\d[-/. ].*\d\d|\d/\d\d?/\d\d|^[A-Za-z]{3}-\d\d$")
+    )
     dated = dated.filter(~dated.str.contains(r"^\d+$"))
     if 2 * len(dated) <= len(some):
         return False
@@ -117,7 +132,12 @@ class Date(Input):
         if column.cells.dtype not in (pl.Date, pl.Datetime):
             if not _looks_like_dates(column):
                 return None
-            order: Any = found.order or next(iter(_readings(column.text).shown), "")
+            readings = _readings(column.text)
+            # Seasons such as 2012-13, and codes such as 40-14-63, are dates only now and then.
+            others = column.text.filter(pl.Series(~readings.valid)).drop_nulls()
+            if others.str.contains(r"^[\d-]+$").sum() > max(1, 0.05 * len(column)):
+                return None
+            order: Any = found.order or next(iter(readings.shown), "")
             dotted = order == "mdy" and column.text.str.contains(_DOTTED).any()
             found = cls(column.name, order, bool(dotted))
         return if_it_varies(found, found.read(column))
@@ -127,19 +147,24 @@ class Date(Input):
         if table.options.date_order:
             return readings.values[table.options.date_order]
         order: str = self.order
-        if not order and column.name in table.glimpse and not readings.agree:
-            shown = _readings(cells.as_text(table.glimpse[column.name])).shown
-            order = shown[0] if len(shown) == 1 else ""
+        if column.name in table.glimpse and column.reading.inputs and not readings.agree:
+            glimpsed = _readings(cells.as_text(table.glimpse[column.name]))
+            order = glimpsed.overruling({order} - {""}) or order
+            if self.order not in ("", order):
+                column.remarks.restyled.add(Style("date_order", order))
         dotted = column.text.str.contains(_DOTTED).fill_null(False).to_numpy()
         if not order:
             how = "could start with the day or the month"
             readings.refuse(column, readings.two_way & ~dotted, how)
-        elif self.order == "mdy" and not self.dotted_month_first:
+        elif order == self.order == "mdy" and not self.dotted_month_first:
             day_first, month_first = readings.values.values()
             month_first[:] = np.where(dotted, day_first, month_first)
         return readings.in_style(column, order or "dmy")
 
     def read(self, column: Column) -> np.ndarray:
+        numbers = column.plain_numbers if column.cells.dtype.is_numeric() else None
+        if numbers is not None and np.isnan(without_blanks(column, numbers)).all():
+            return np.full(len(column), np.nan)
         if column.cells.dtype not in (pl.Date, pl.Datetime):
             return column.checked(self._from_text(column), "a date")
         days = _days(column.cells.dt.epoch("us"))
@@ -152,8 +177,15 @@ class Date(Input):
         microseconds = (super().as_series(column) * (1e6 * SECONDS_A_DAY)).round()
         return microseconds.cast(pl.Int64).cast(pl.Datetime("us"))
 
+    def as_text(self, column: Column) -> pl.Series:
+        text = self.as_series(column).dt.to_string("%Y-%m-%d %H:%M:%S%.f")
+        return text.str.strip_suffix(" 00:00:00")
+
     def form_field(self) -> dict[str, Any]:
         return {"type": "date"}
+
+    def port(self, missing: Sequence[str]) -> Port:
+        return Port(dict.fromkeys(blank_numbers(missing), np.nan))
 
     def in_words(self) -> str:
         return {"dmy": "day first", "mdy": "month first"}.get(self.order, "")

@@ -10,15 +10,14 @@ import numpy as np
 import polars as pl
 
 from polytome.data import cells
-from polytome.data.table import Table
 from polytome.inputs import units
 from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
 from polytome.inputs.blanks import are_blank_numbers, blank_numbers, without_blanks
 from polytome.inputs.boolean import truth_values
-from polytome.inputs.column import Column
+from polytome.inputs.column import Column, Reading
 from polytome.inputs.number_encoder import NumberEncoder
 from polytome.inputs.number_lookalikes import are_codes, are_levels
-from polytome.inputs.number_text import TWO_WAY, NumberText, in_one_style, style_shown
+from polytome.inputs.number_text import TWO_WAY, NumberText, in_one_style, some_readings
 from polytome.inputs.remarks import Style
 
 _LARGEST = 1e100
@@ -29,12 +28,22 @@ _LARGEST_SHARE = 5
 _MOST_AFFIXES = 20
 
 
-def _style_of_table(table: Table) -> str:
-    return style_shown(table.columns.values(), max(200, 2**20 // len(table.columns)))
+def _style_of_table(reading: Reading) -> str:
+    columns = reading.table.columns
+    found = some_readings(columns.values(), max(200, 2**20 // len(columns)))
+    return "" if found is None else found.overruling(())
 
 
-def _style_of_file(table: Table) -> str:
-    return style_shown(table.glimpse.values(), 2**17 // max(len(table.glimpse), 1))
+def _style_of_file(reading: Reading) -> str:
+    """If a file's numbers show a style that training did not."""
+    numbers = {name: each for name, each in reading.inputs.items() if isinstance(each, Number)}
+    glimpse = [column for name, column in reading.table.glimpse.items() if name in numbers]
+    found = some_readings(glimpse, 2**17 // max(len(glimpse), 1))
+    learned = {each.decimal for each in numbers.values()} - {""}
+    style = "" if found is None else found.overruling(learned)
+    if style and learned:
+        reading.remarks.restyled.add(Style("decimal", style))
+    return style
 
 
 def _split(affixes: str) -> tuple[str, str] | None:
@@ -109,7 +118,8 @@ class Number(Input):
         del currencies[""], names[""]
         # One `1.2 kg` among bare numbers does not show that they are kilograms.
         unit = names.most_common(1)[0][0] if 3 * names.total() > numeric.sum() else ""
-        others = [n for n in names if n.casefold() != unit.casefold() and units.conversion(n, unit)]
+        others = [n for n in names if units.conversion(n, unit) not in (None, (1, 0))]
+        priced = currencies.total() > (names.total() / 2 if unit else 0)
         bare = numeric.sum() - names.total()
         style: Any = self.decimal or next(iter(readings.shown), "")
         style = style or column.reading.once(_style_of_table)
@@ -122,7 +132,7 @@ class Number(Input):
             grouped=text.is_grouped(style or "point"),
             unit=unit,
             needs_unit=bool(others or (unit in units.MULTIPLIERS and 20 * bare > names.total())),
-            currency=currencies.most_common(1)[0][0] if currencies else "",
+            currency=currencies.most_common(1)[0][0] if priced else "",
         )
 
     def _sized(self, values: np.ndarray) -> Self:
@@ -138,7 +148,7 @@ class Number(Input):
         )
 
     def _style(self, column: Column) -> str:
-        return column.table.options.decimal or self.decimal or column.reading.once(_style_of_file)
+        return column.table.options.decimal or column.reading.once(_style_of_file) or self.decimal
 
     def _bare_digits(self, column: Column) -> pl.Series | None:
         """The text without its currency and unit, if every cell has them as training did."""
@@ -176,8 +186,11 @@ class Number(Input):
 
     def _conversion(self, affixes: str) -> tuple[float, float] | None:
         """The scale and the offset for cells with these affixes, or None if they do not belong."""
-        own = bool(self.unit) and affixes == f"|{self.unit}"
-        if (parts := ("", self.unit) if own else _split(affixes)) is None:
+        # Before currencies, as `KGS` beside `kg` is not the Kyrgyz som.
+        after = affixes[1:] if affixes[0] == "|" else ""
+        if self.unit not in ("", units.PERCENT) and after and units.conversion(after, self.unit):
+            return units.conversion(after, self.unit)
+        if (parts := _split(affixes)) is None:
             return None
         currency, unit = parts
         # A spreadsheet may put a sign on plain amounts, and there is none to compare it with.
@@ -186,7 +199,7 @@ class Number(Input):
             return None
         if unit == units.PERCENT:
             fractions = not (self.unit or self.currency) and (self.largest or 0) <= _LARGEST_SHARE
-            return (_HUNDREDTH, 0.0) if own or fractions else None
+            return (_HUNDREDTH, 0.0) if self.unit == unit or fractions else None
         if not unit:
             return None if self.needs_unit else (1.0, 0.0)
         return units.conversion(unit, self.unit)
@@ -200,7 +213,7 @@ class Number(Input):
                 doubtful = doubtful & (text.contains(",") | table.likely_decimal_comma)
             else:
                 # Semicolons hint at decimal commas, against a model that never saw a comma.
-                surprise = self.decimal == "point" and table.likely_decimal_comma
+                surprise = self.decimal == style == "point" and table.likely_decimal_comma
                 doubtful = doubtful & text.contains(",") & (surprise and not self.grouped)
             one, other = (values[doubtful.argmax()] for values in readings.values.values())
             readings.refuse(column, doubtful, f"could be {one:g} or {other:g}")
@@ -248,6 +261,15 @@ class Number(Input):
     def _expected(self) -> str:
         measure = " ".join(filter(None, (self.currency, self.unit)))
         return f"a number in {measure}" if measure else "a plain number"
+
+    def as_series(self, column: Column) -> pl.Series:
+        return Input.as_series(dataclasses.replace(self, infinities=None), column)
+
+    def as_text(self, column: Column) -> pl.Series:
+        values = self.as_series(column) * (100 if self.unit == units.PERCENT else 1)
+        text = values.round_sig_figs(15).cast(pl.String).str.strip_suffix(".0")
+        text = text.str.replace(".", ",", literal=True) if self.decimal == "comma" else text
+        return text + f" {self.unit}" if self.unit else text
 
     def form_field(self) -> dict[str, Any]:
         return {"type": "number"}

@@ -16,10 +16,19 @@ TWO_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _CELL = (
     r"^(?<opened>\()?\s*(?<limit>[<>≤≥~]=?)?\s*(?<sign>[-+])?\s*"
     r"(?<before>\p{L}{0,3}\p{Sc}|[A-Z]{3}|Rs\.?|kr\.?|Rp|Fr\.)?\s*(?<inner>[-+(])?\s*"
-    rf"(?<digits>(?:\d[\d.,{_SPACERS}]*?|[.,]\d+?)(?:[eE][-+]?\d+)?|(?i:inf|infinity)|∞)??\s*"
-    r"(?<after>%|[\p{L}°\p{Sc}][\p{L}°\p{Sc}/·.]{0,11}?[23]?(?:/\p{L}{1,6}[23]?)?)??\s*"
+    rf"(?<digits>(?:\d[\d.,{_SPACERS}]*?|[.,]\d+?)(?:[eE][-+]?\d+)?|(?i:inf|infinity)|∞)?\s*"
+    r"(?:±\s*[\d.,]+\s*)?"
+    r"(?<after>(?:[\p{L}°%‰\"\p{Sc}]|/\s*\p{L})[^|()]{0,19}?)??\s*"
     r"(?<trailing>-)?\s*(?<closed>\))?$"
 )
+_TIDIED = {
+    # Normalising would turn 10² into 102.
+    r"^(\D*[\d.,]+)[⁰¹²³⁴-⁹]": "^",
+    # A dash in place of the cents is no minus sign, and nor is the one in a code such as PHP-800.
+    r"(\d)[.,/][-\u2013]+(\s*\D*)$": "$1$2",
+    r"^([A-Z]{3})-(\d+)$": "^",
+    r"^([-+]?)INF$": "${1}inf",
+}
 
 
 def _pattern(style: str) -> str:
@@ -58,9 +67,10 @@ class NumberText:
 
     @classmethod
     def of(cls, text: pl.Series) -> "NumberText":
-        # Normalising would turn 10² into 102.
-        text = text.str.replace(r"\d[⁰¹²³⁴-⁹]", "^").str.normalize("NFKC")
-        text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
+        if text.str.contains("|".join(_TIDIED)).any():
+            for pattern, replacement in _TIDIED.items():
+                text = text.str.replace(pattern, replacement)
+        text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", literal=True)
         parts = text.str.extract_groups(_CELL).struct.unnest().fill_null("")
         before, after, sign, inner = (pl.col(n) for n in ("before", "after", "sign", "inner"))
         bracket = (pl.col("opened") == "(") | (inner == "(")
@@ -93,13 +103,11 @@ class NumberText:
         )
 
 
-def style_shown(columns: Iterable[pl.Series], rows: int) -> str:
-    """The decimal mark that the first `rows` of these columns show, if they show only one."""
-    text = [column.head(rows) for column in columns if column.dtype == pl.String]
-    if not text:
-        return ""
+def some_readings(columns: Iterable[pl.Series], rows: int) -> TwoReadings | None:
+    """Of the cells with a point or a comma, among the first `rows` of these columns."""
+    if not (text := [column.head(rows) for column in columns if column.dtype == pl.String]):
+        return None
     cells = pl.concat(text)
     marked = [cells.filter(cells.str.contains(rf"\d[{mark}]\d")) for mark in ",."]
     some = pl.concat([part.gather_every(1 + len(part) // 5000) for part in marked])
-    shown = NumberText.of(some.str.strip_chars()).readings.shown
-    return shown[0] if len(shown) == 1 else ""
+    return NumberText.of(some.str.strip_chars()).readings if len(some) else None

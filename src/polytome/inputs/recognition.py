@@ -120,6 +120,11 @@ def typed_cells(table: Table) -> dict[str, pl.Series]:
             )
         else:
             typed[name] = found.as_series(column)
+        if typed[name].dtype == pl.Float64 and series.dtype == pl.String:
+            # From the text, as a float would round a long id.
+            whole = column.text.cast(pl.Int64, strict=False)
+            if whole.cast(pl.Float64).equals(typed[name]) and whole.count():
+                typed[name] = whole
     reading.remarks.check_styles()
     return typed
 

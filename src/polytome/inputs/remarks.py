@@ -20,6 +20,7 @@ _IN_WORDS = {
     "dmy": "starts with the day",
     "mdy": "starts with the month",
 }
+_KINDS = {"decimal": "fraction", "date_order": "date"}
 
 
 @dataclass
@@ -32,10 +33,13 @@ class Remarks:
     """A cell that could be read in two ways, and was read in this style."""
     shown: dict[Style, str] = field(default_factory=dict)
     """A cell that can only be in this style, which is not the expected one."""
+    restyled: set[Style] = field(default_factory=set)
+    """The styles that a whole file was read in, against those of training."""
 
     def add(self, later: "Remarks") -> None:
         """Take in a later batch's counts and styles, and check the styles together."""
         self.unseen += later.unseen
+        self.restyled |= later.restyled
         self.assumed, self.shown = later.assumed | self.assumed, later.shown | self.shown
         self.check_styles()
 
@@ -45,14 +49,19 @@ class Remarks:
             for other, doubtful in self.assumed.items():
                 if other.option == style.option and other != style:
                     raise InputError(
-                        f"{sure} {_IN_WORDS[style.name]}, unlike what the model expects, so it is "
+                        f"{sure} {_IN_WORDS[style.name]}, so it is "
                         f"unclear how to read {doubtful}. Correct the first or, if all the data is "
                         f"written that way, say so with {option(*style)}."
                     )
 
     @property
     def notes(self) -> list[str]:
-        return [
+        restyled = [
+            f"Unlike in training, each {_KINDS[style.option]} in the file {_IN_WORDS[style.name]}. "
+            "It is read that way."
+            for style in sorted(self.restyled)
+        ]
+        return restyled + [
             f"{counted(count, 'value')} of {name!r} {'was' if count == 1 else 'were'} unseen, or "
             "too rare to learn, in training. Each is read as an average value."
             for name, count in self.unseen.items()

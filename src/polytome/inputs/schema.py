@@ -81,8 +81,10 @@ class Schema:
 
     def read(self, table: Table, names: dict[str, str] | None = None) -> tuple[Values, Remarks]:
         """`names` is what `locate` gives."""
-        reading = Reading(table.with_missing(self.missing))
-        values = tuple(block.read(reading) for block in self.blocks_in(names or self.locate(table)))
+        names = names or self.locate(table)
+        inputs = {names[each.name]: each for each in self.columns} if table.glimpse else None
+        reading = Reading(table.with_missing(self.missing), inputs)
+        values = tuple(block.read(reading) for block in self.blocks_in(names))
         reading.remarks.check_styles()
         return values, reading.remarks
 

@@ -2,9 +2,10 @@
 
 Training settles on one style, which the model keeps. A cell that is valid in that style is read in
 it, and one that is valid only in the other style is read in that. So no cell's value depends on
-its neighbours.
+its batch. Only a whole file that is plainly in the other style changes that, for all of its parts.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from polytome.errors import InputError, option
 from polytome.inputs.column import Column
 from polytome.inputs.remarks import Style
+
+_PLAIN_SIGNS = 10
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,13 @@ class TwoReadings:
         """The styles that some cell can only be in, the commoner first."""
         counts = {style: int(self.only(style).sum()) for style in self.values}
         return sorted(filter(counts.get, counts), key=lambda style: -counts[style])
+
+    def overruling(self, learned: Collection[str]) -> str:
+        """The one style that these cells are in; but against training's, only if that is plain."""
+        if len(shown := self.shown) != 1 or shown[0] in learned:
+            return ""
+        distinct = len(np.unique(self.values[shown[0]][self.only(shown[0])]))
+        return shown[0] if distinct >= _PLAIN_SIGNS or not learned else ""
 
     def refuse(self, column: Column, doubtful: np.ndarray, how: str) -> None:
         if doubtful.any():

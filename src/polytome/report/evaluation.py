@@ -64,6 +64,14 @@ def held_out_findings(model: Model, predictions: Predictions, codes: np.ndarray)
     return findings
 
 
+def _was_fitted(model: Model, items: Table) -> bool:
+    fingerprints, known = (
+        model.fingerprints(model.schema.read(items)[0]),
+        model.training.fingerprints,
+    )
+    return bool(np.isin(fingerprints[fingerprints <= known[-1]], known).all())
+
+
 def out_of_fold(estimator: Any, X: Any) -> Findings:
     """What `polytome fit` reports: each item of the training `X`, by members that never saw it."""
     model, held = as_model(estimator), getattr(estimator, "out_of_fold_", None)
@@ -73,7 +81,7 @@ def out_of_fold(estimator: Any, X: Any) -> Findings:
             "There are no out-of-fold predictions: they need folds, and do not outlast saving or "
             "calibrating. Use evaluate, on other items."
         )
-    if held.rows.max() >= len(table):
-        raise InputError(f"X has {len(table)} rows, so it is not the data that was fitted.")
+    if held.rows.max() >= len(table) or not _was_fitted(model, table.take(held.rows[:_NAMED])):
+        raise InputError("X is not the data that was fitted. Pass that, or use evaluate.")
     predictions = held_out_predictions(model, held, table.take(held.rows))
     return held_out_findings(model, predictions, held.labels)

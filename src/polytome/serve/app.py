@@ -94,7 +94,7 @@ class _Service:
 
     def _read(self, table: Table) -> tuple[Values, Remarks]:
         values, remarks = self._model.schema.read(
-            dataclasses.replace(table, options=self._options),
+            table,
             self._model.schema.locate_names(table.names, table.title),
         )
         payloads.check_readable(table, remarks)
@@ -110,6 +110,7 @@ class _Service:
                 table = payloads.table_of_uploads(uploads, schema)
             else:
                 table = await self._work(small, payloads.table_of_rows, body, schema, keeps)
+            table = dataclasses.replace(table, options=self._options)
             values, remarks = await self._work(small, self._read, table)
             outputs = await self._batcher(values)
             predictions = Predictions(self._model.classes, table, outputs, remarks)

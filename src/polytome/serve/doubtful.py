@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from polytome.data.cells import as_written, typed_numbers
 from polytome.data.csv_writer import CsvWriter
 from polytome.data.folders import DOUBTFUL_FOLDERS
 from polytome.data.image_files import Upload, open_image
 from polytome.data.table import Table
 from polytome.decisions.policy import ACCEPT, DECISIONS
 from polytome.errors import InputError
+from polytome.inputs.column import Column, Reading
 from polytome.model.fitted import Model
 from polytome.model.predictions import Predictions
 from polytome.runtime import atomic
@@ -35,10 +35,7 @@ class DoubtfulStore:
             raise InputError(f"Cannot make {folder}: {error.strerror}.") from error
         atomic.check_outputs([folder / "rows.csv"], [])
         self._folder, self._most, self._label = folder, most_bytes, model.target or "label"
-        columns = model.schema.columns
-        self._with_commas = {
-            each.name for each in columns if getattr(each, "decimal", "") == "comma"
-        }
+        self._schema = model.schema
         self._measure()
         self._lock, self._warned = threading.Lock(), False
 
@@ -75,20 +72,12 @@ class DoubtfulStore:
             with atomic.replacing(path) as file:
                 file.write(upload.content)
 
-    def _as_text(self, name: str, series: pl.Series) -> pl.Series:
-        """A typed number is written as the training table wrote its own, to be read beside it."""
-        text = as_written(series)
-        if name not in self._with_commas:
-            return text
-        return text.str.replace(".", ",", literal=True).zip_with(
-            typed_numbers(series).is_not_null(), text
-        )
-
     def _keep_rows(self, table: Table) -> None:
-        columns = {
-            f"input_{name}" if name == self._label else name: self._as_text(name, series)
-            for name, series in table.columns.items()
-        }
+        reading, columns = Reading(table.with_missing(self._schema.missing)), {}
+        inputs = {each.name: each for each in self._schema.columns}
+        for name, series in table.columns.items():
+            cells = inputs[name].as_text(Column(reading, name)) if name in inputs else series
+            columns[f"input_{name}" if name == self._label else name] = cells
         frame = pl.DataFrame(columns).with_columns(pl.lit(None, pl.String).alias(self._label))
         # Named after the columns, so that no row ever lands under another header.
         digest = hashlib.sha256(repr(frame.columns).encode()).hexdigest()[:8]

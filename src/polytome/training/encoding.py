@@ -38,6 +38,8 @@ class EncodedTable:
     must_repeat: bool
     """If so, equal items are separate evidence, and new ones will equal them too."""
     likeness: Callable[[np.ndarray], np.ndarray] | None
+    mostly_rare: list[str]
+    """Inputs most of whose values are too rare to learn from."""
 
 
 def _note_unreadable(problems: dict[int, str]) -> None:
@@ -83,4 +85,5 @@ def encode_table(table: Table, choices: ColumnChoices, context: FitContext) -> E
         values,
         len(kept) == len(parts) and must_repeat(kept),
         next((part.likeness for part in parts if part.likeness), None),
+        [name for name, count in reading.remarks.unseen.items() if count > len(table) / 2],
     )

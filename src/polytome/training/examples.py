@@ -66,7 +66,11 @@ def _column_of(values: Any) -> pl.Series:
 
 def _weights(table: Table, given: Any) -> np.ndarray:
     if not isinstance(given, str):
-        return raw_weights(given, len(table))
+        if np.shape(given) != (len(table),) or np.asarray(given).dtype.kind not in "OU":
+            return raw_weights(given, len(table))
+        # Cells that were taken from a file are still in its style.
+        columns = table.columns | {"sample_weight": _column_of(given)}
+        table, given = dataclasses.replace(table, columns=columns), "sample_weight"
     column = Column(Reading(table), table.find(given))
     found = Number.recognise(column)
     weights = (found if isinstance(found, Number) else Number(column.name)).read(column)
@@ -137,6 +141,8 @@ class Labelled:
         labels, has_label = label_values(y, self._classes, table.options.missing)
         if len(table) != len(has_label):
             raise InputError(f"X has {len(table)} rows, but y has {len(has_label)} labels.")
+        if target is not None and target in (g for g in (weights, groups) if isinstance(g, str)):
+            raise InputError(f"{target!r} holds the labels, and cannot be the weights or groups.")
         jobs = ((groups, GROUPS), (weights, WEIGHTS))
         set_aside = {table.find(given): job for given, job in jobs if isinstance(given, str)}
         kept = table if has_label.all() else table.take(has_label)

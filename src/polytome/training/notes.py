@@ -22,6 +22,14 @@ def leak_notes(values: dict[str, np.ndarray], labels: np.ndarray) -> list[str]:
     return [note] * bool(leaks)
 
 
+def rare_value_notes(names: list[str]) -> list[str]:
+    note = (
+        f"Most values of {listed(names, 10)} occur only once, and are read as categories, so "
+        "little is learned from them. If they are measurements or times, write them more plainly."
+    )
+    return [note] * bool(names)
+
+
 def scene_notes(lone_classes: np.ndarray) -> list[str]:
     note = (
         f"Accuracy on new items cannot be estimated for {listed(lone_classes, 10)}: the photos of "

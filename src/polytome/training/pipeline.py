@@ -24,7 +24,7 @@ from polytome.training import recipes
 from polytome.training.blending import Blended, Material, fit_members
 from polytome.training.encoding import EncodedTable, encode_table
 from polytome.training.examples import Examples
-from polytome.training.notes import class_notes, leak_notes, scene_notes
+from polytome.training.notes import class_notes, leak_notes, rare_value_notes, scene_notes
 from polytome.training.scenes import find_scenes
 from polytome.training.splits import Relations, Split, Splitter, linked_groups, stratified_split
 from polytome.training.streaming import Survey, WholeTable
@@ -91,7 +91,8 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     promise = make_promise(evidence, request.policy, classes.tolist())
     # Keep what predicting needs, and a record of the rest.
     census = whole.census if whole else Census(len(classes)).add(labels, data.fingerprints)
-    notes += leak_notes(data.values, labels) + class_notes(classes, census.class_counts, split)
+    notes += leak_notes(data.values, labels) + rare_value_notes(data.mostly_rare)
+    notes += class_notes(classes, census.class_counts, split)
     training = _training(data, split, blended, evidence, census, notes, seed)
     kept = blended.pruned()
     predictor = Predictor(data.encoders, kept.ensembles, kept.blend, class_bias, novelty)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from polytome.errors import InputError
+from polytome.errors import InputError, option
 from polytome.training import recipes
 
 _ALWAYS_TRAINED = -1
@@ -119,22 +119,40 @@ class Splitter(NamedTuple):
     cv: Any
     n_items: int
 
-    def _pairs(self, places: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Iterable[Any]:
+    def _pairs(self, places: np.ndarray, labels: np.ndarray, relations: Relations) -> Iterable[Any]:
         if not hasattr(self.cv, "split") or isinstance(self.cv, str):
             if isinstance(self.cv, str) or not isinstance(self.cv, Iterable):
                 raise InputError("cv takes a scikit-learn splitter. For a number, use folds.")
             return self.cv
         every_label, every_group = np.full(self.n_items, labels[0]), -1 - np.arange(self.n_items)
-        every_label[places], every_group[places] = labels, groups
+        every_label[places], every_group[places] = labels, relations.groups
         wants_groups = "Group" in type(self.cv).__name__
-        return self.cv.split(every_label[:, None], every_label, *[every_group] * wants_groups)
+        if wants_groups and not relations.beyond_repeats:
+            raise InputError(f"{type(self.cv).__name__} needs groups. Pass {option('groups')}.")
+        try:
+            arguments = every_label[:, None], every_label, *[every_group] * wants_groups
+            return list(self.cv.split(*arguments))
+        except ValueError as error:
+            raise InputError(f"cv cannot split these items: {error}") from error
+
+    def _positions(self, pair: Any) -> list[np.ndarray]:
+        sides = [np.asarray(side) for side in pair] if isinstance(pair, Iterable) else []
+        masks = [side.dtype == bool and side.shape == (self.n_items,) for side in sides]
+        sides = [np.flatnonzero(s) if mask else s for s, mask in zip(sides, masks, strict=True)]
+        if len(sides) != 2 or any(
+            s.ndim != 1 or (s.size and s.dtype.kind not in "iu") for s in sides
+        ):
+            raise InputError("cv takes a splitter, or a list of (training, held-out) positions.")
+        if any(((side < 0) | (side >= self.n_items)).any() for side in sides):
+            raise InputError(f"cv has a position outside 0 to {self.n_items - 1}, the rows of X.")
+        return sides
 
     def split(
         self, places: np.ndarray, labels: np.ndarray, relations: Relations, seed: int
     ) -> Split:
         groups, folds, scored = relations.groups, [], np.zeros(len(places), bool)
         halves = _dealt(labels, groups, 2, seed)
-        for train, test in self._pairs(places, labels, groups):
+        for train, test in map(self._positions, self._pairs(places, labels, relations)):
             held = np.isin(places, test)
             trained = np.isin(places, train) & ~np.isin(groups, groups[held])
             if not trained.any():
