@@ -4,7 +4,18 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import decisions, field, gp_example, gpu, images, scale, serving, tables, wide
+from benchmarks import (
+    decisions,
+    field,
+    gp_example,
+    gpu,
+    images,
+    promises,
+    scale,
+    serving,
+    tables,
+    wide,
+)
 from benchmarks.harness import Run
 
 SUITES = {
@@ -20,7 +31,10 @@ SUITES = {
     "photo-memory": images.memory,
     "serving": serving.beside_realmlp,
     "soak": serving.soak,
-    "sets": decisions.sets_and_acceptance,
+    "sets": decisions.sets,
+    "promises": promises.simulated,
+    "accepted": promises.accepted,
+    "blanks": promises.blanks,
     "photo-decisions": decisions.photos,
     "suspects": decisions.suspect_labels,
     "growth": scale.growth,

@@ -1,4 +1,4 @@
-"""Prediction sets, acceptance, novelty and suspect labels. Nothing here is timed."""
+"""Prediction sets, novelty and suspect labels. Nothing here is timed."""
 
 import copy
 import warnings
@@ -11,56 +11,43 @@ from sklearn.model_selection import train_test_split
 import polytome
 from benchmarks.harness import print_table
 from benchmarks.workers.shared import load_photos, load_table
-from polytome.decisions.bounds import accept_threshold
-from polytome.decisions.metrics import disputed
-from polytome.decisions.policy import Evidence
+from polytome import report
 
 TABLES = ("vehicle", "winequality", "satellite", "letter")
 COVERAGES = (0.9, 0.99)
 FOREIGN = ("avocado", "banana", "kiwi", "mango", "peach")
-MAX_ERROR = 0.05
 
 
-def _figures(sets, accepted, wrong, y):
-    covered = [(each[np.arange(len(y)), y].mean(), each.sum(axis=1).mean()) for each in sets]
-    return [*np.ravel(covered), accepted.mean(), (wrong & accepted).mean()]
+def _figures(sets, y):
+    return np.ravel([(each[np.arange(len(y)), y].mean(), each.sum(axis=1).mean()) for each in sets])
 
 
 def _split(run, X, y, seed):
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, test_size=0.25, random_state=seed)
-    model = polytome.Classifier(max_error=MAX_ERROR, random_state=seed).fit(X, y)
+    model = polytome.Classifier(random_state=seed).fit(X, y)
     sets = [model.predict_set(X_test, coverage) for coverage in COVERAGES]
-    ours = _figures(sets, model.decide(X_test) == "accept", model.predict(X_test) != y_test, y_test)
     X_fit, X_held, y_fit, y_held = train_test_split(
         X, y, stratify=y, test_size=0.25, random_state=seed
     )
     path = run.scratch / "split.npz"
     np.savez(path, X_fit=X_fit, y_fit=y_fit, X_held=X_held, y_held=y_held, X_test=X_test)
     peer = run.call("trees", "trees.conformal_sets", arrays=path, coverages=COVERAGES)
-    held, test = peer["held"], peer["test"]
-    threshold = accept_threshold(held.max(axis=1), held.argmax(axis=1) != y_held, MAX_ERROR)
-    decisions = test.max(axis=1) >= threshold, test.argmax(axis=1) != y_test
-    return ours, _figures(peer["sets"].transpose(2, 0, 1), *decisions, y_test)
+    return _figures(sets, y_test), _figures(peer["sets"].transpose(2, 0, 1), y_test)
 
 
-def sets_and_acceptance(run):
+def sets(run):
     warnings.simplefilter("ignore")
     rows = []
     for table in TABLES[: 1 if run.quick else None]:
         X, y, X_test, y_test = load_table(run.data / "tables" / table)
         X, y = np.vstack([X, X_test]), np.concatenate([y, y_test])
         means = np.mean([_split(run, X, y, seed) for seed in range(2 if run.quick else 10)], axis=0)
-        for name, (*sets, accepted, wrong) in zip(
-            ("`Classifier`", "CatBoost, MAPIE"), means, strict=True
-        ):
-            error = f"{wrong / accepted:.1%}" if accepted else ""
-            rows.append([table, name, *(f"{v:.3f}" for v in sets), f"{accepted:.1%}", error])
+        for name, own in zip(("`Classifier`", "CatBoost, MAPIE"), means, strict=True):
+            rows.append([table, name, *(f"{v:.3f}" for v in own)])
     header = [
         f"{what} at {coverage}" for coverage in COVERAGES for what in ("Coverage", "Set size")
     ]
-    print_table(
-        "Sets and acceptance", ["Table", "Model", *header, "Accepted at 5%", "Their error"], rows
-    )
+    print_table("Sets", ["Table", "Model", *header], rows)
 
 
 def _promises(model, paths, y):
@@ -131,10 +118,7 @@ def suspect_labels(run):
     np.fill_diagonal(confusion, 0)
     flipped = np.random.default_rng(0).permutation(len(y)) < 0.05 * len(y)
     noisy = np.where(flipped, confusion.argmax(axis=1)[y], y)
-    folded = polytome.Classifier(random_state=0).fit(X, noisy).out_of_fold_
-    evidence = Evidence.of(folded.probabilities, folded.labels, folded.novelty, False)
-    top = folded.rows[disputed(evidence, np.bincount(evidence.predictions))[: flipped.sum()]]
-    row = [flipped.sum(), f"{flipped[top].sum() / flipped.sum():.1%}"]
-    print_table(
-        "Suspect labels on letter", ["Labels flipped", "Flipped among as many top suspects"], [row]
-    )
+    suspects = report.out_of_fold(polytome.Classifier(random_state=0).fit(X, noisy), X).suspects
+    listed = flipped[[case.item - 1 for case in suspects]]
+    row = [flipped.sum(), len(listed), listed.sum()]
+    print_table("Suspect labels on letter", ["Labels flipped", "Listed", "Both"], [row])

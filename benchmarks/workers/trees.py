@@ -21,6 +21,22 @@ def catboost(folder):
     return fit_and_predict(_catboost(blanks), X.fillna(blanks), y, X_test.fillna(blanks), y_test)
 
 
+def catboost_folds(folder):
+    """Out-of-fold probabilities, with repeats in one fold, and the models' mean on the test."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    X, y, X_test, _ = load_table(folder)
+    blanks = dict.fromkeys(_text_columns(X), "")
+    X, X_test = X.fillna(blanks), X_test.fillna(blanks)
+    units = X.groupby(list(X), dropna=False).ngroup().to_numpy()
+    held, test = (np.zeros((len(frame), y.max() + 1)) for frame in (X, X_test))
+    for train, rest in StratifiedGroupKFold(shuffle=True, random_state=0).split(X, y, units):
+        model = _catboost(blanks).fit(X.iloc[train], y[train])
+        held[np.ix_(rest, model.classes_)] = model.predict_proba(X.iloc[rest])
+        test[:, model.classes_] += model.predict_proba(X_test) / 5
+    return {"held": held, "test": test, "units": units}
+
+
 def lightgbm(folder):
     X, y, X_test, y_test = load_table(folder)
     types = {name: X[name].astype("category").dtype for name in _text_columns(X)}
@@ -46,6 +62,6 @@ def conformal_sets(arrays, coverages):
     model = _catboost().fit(data["X_fit"], data["y_fit"])
     mapie = SplitConformalClassifier(model, coverages, conformity_score="lac", prefit=True)
     sets = mapie.conformalize(data["X_held"], data["y_held"]).predict_set(data["X_test"])[1]
-    held, test = (model.predict_proba(data[name]) for name in ("X_held", "X_test"))
+    test = model.predict_proba(data["X_test"])
     sets[np.arange(len(test)), test.argmax(axis=1)] = True
-    return {"sets": sets, "held": held, "test": test}
+    return {"sets": sets}

@@ -1,6 +1,7 @@
 """What is said to a user: errors that they can mend, and notes."""
 
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ _FLAGS = {
     for name in (
         *(*_READING, "missing", "ignore", "categorical", "use", "keep", "folds", "epochs"),
         *("features", "backbone", "image_size", "time_limit", "max_error", "coverage"),
-        "unknown_rate",
+        *("unknown_rate", "max_miss", "costs", "class_mix"),
     )
 } | {
     "y": "target",
@@ -70,6 +71,8 @@ def for_command_line(message: str) -> str:
     def flag(found: re.Match[str]) -> str:
         value = found[2] or "..."
         value = value[1:-1] if value[0] in "['" else value
+        if named := re.fullmatch(r"\{['\"](.*)['\"]: ([\d.]+)\}", value):
+            value = shlex.quote(f"{named[1]}={named[2]}")
         return f"--{_FLAGS[found[1] or found[3]]}" + ("" if value == "..." else f" {value}")
 
     return _OPTION.sub(flag, message)

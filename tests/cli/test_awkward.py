@@ -66,7 +66,7 @@ def test_rare_classes_are_kept_and_named(cli, shared):
     facts = json.loads(cli("inspect", "m", "--json").out)
     assert sorted(facts["class_counts"]) == [1, 2, 50, 50]
     rare = [name for name, n in zip(facts["classes"], facts["class_counts"], strict=True) if n < 3]
-    assert f"with under 5 items: '{rare[0]}', '{rare[1]}'" in notes
+    assert f"are missed: '{rare[0]}', '{rare[1]}'" in notes
 
 
 def test_awkward_photos(cli, shared, hub):

@@ -6,8 +6,12 @@ from sklearn import metrics as sk
 
 from polytome.decisions import bounds, metrics
 from polytome.decisions import tally as tallies
+from polytome.decisions.breaches import broken_promises
 from polytome.decisions.calibration import fit_blend
-from polytome.decisions.policy import Evidence, Policy, make_promise
+from polytome.decisions.evidence import Evidence
+from polytome.decisions.policy import Policy
+from polytome.decisions.promise import make_promise
+from polytome.decisions.thresholds import Scores
 
 
 def calibrated(random, n, n_classes=4, sharpness=3.0):
@@ -18,7 +22,12 @@ def calibrated(random, n, n_classes=4, sharpness=3.0):
 
 
 def evidence(random, n, **settings):
-    return Evidence.of(*calibrated(random, n, **settings), random.random(n), False)
+    probabilities, labels = calibrated(random, n, **settings)
+    return Evidence.of(Scores.complete(probabilities, random.random(n)), labels)
+
+
+def plain(probabilities):
+    return Scores.complete(probabilities, np.zeros(len(probabilities)))
 
 
 # Each is the chance of error at confidence c, and the risk above a threshold t, for uniform c.
@@ -58,10 +67,10 @@ def test_equal_confidences_are_accepted_together():
 
 
 @pytest.mark.parametrize(
-    ("n", "error", "words"), [(200, 0.05, ""), (40, 0.1, "loosened"), (15, 0.1, "takes 22")]
+    ("n", "error", "words"), [(200, 0.05, ""), (40, 0.1, "loosened"), (15, 0.1, "About 8 more")]
 )
 def test_small_data_loosens_the_default_and_says_so(n, error, words):
-    flawless = Evidence.of(np.tile([0.9, 0.1], (n, 1)), np.zeros(n, int), np.ones(n), False)
+    flawless = Evidence.of(plain(np.tile([0.9, 0.1], (n, 1))), np.zeros(n, int))
     promise = make_promise(flawless, Policy(), "ab")
     assert promise.max_error == error
     assert words in " ".join(promise.error_notes)
@@ -70,10 +79,10 @@ def test_small_data_loosens_the_default_and_says_so(n, error, words):
 
 
 def test_a_named_class_gets_its_own_bound(random):
-    policy = Policy().changed("abcd", {"b": 0.02, None: 0.15})
+    policy = Policy().changed("abcd", None, max_error={"b": 0.02, None: 0.15}, max_miss=1)
     thresholds = make_promise(evidence(random, 40_000), policy, "abcd").thresholds
     new = evidence(random, 100_000)
-    accepted = thresholds.decide(new.predictions, new.confidence, new.novelty) == 0
+    accepted = thresholds.decide(new.scores).decision == 0
     assert 0.01 < new.wrong[accepted & (new.predictions == 1)].mean() < 0.022
     assert 0.13 < new.wrong[accepted & (new.predictions != 1)].mean() < 0.152
 
@@ -85,15 +94,15 @@ def test_sets_cover_at_the_asked_rate_and_are_never_empty(per_class, random):
         calibrated(random, 5000),
     )
     promises = [make_promise(evidence(random, 400), policy, "abcd") for _ in range(100)]
-    sets = np.array([promise.thresholds.candidates(probabilities) for promise in promises])
+    sets = np.array([promise.thresholds.sets(probabilities) for promise in promises])
     assert sets.any(axis=2).all()
     assert sets[:, np.arange(5000), labels].mean() == pytest.approx(0.955, abs=0.012)
-    assert promises[0].thresholds.candidates(np.array([[1.0, 0, 0, 0]])).sum() == 1
+    assert promises[0].thresholds.sets(np.array([[1.0, 0, 0, 0]])).sum() == 1
 
 
 def test_too_few_items_for_a_coverage_give_full_sets_and_say_how_many(random):
     promise = make_promise(evidence(random, 50), Policy(coverage=0.99), "abcd")
-    assert promise.thresholds.candidates(calibrated(random, 9)[0]).all()
+    assert promise.thresholds.sets(calibrated(random, 9)[0]).all()
     assert "take 99" in promise.coverage_notes[0]
 
 
@@ -112,9 +121,9 @@ def test_scores_over_a_stream_agree_with_scikit_learn(random, monkeypatch):
     monkeypatch.setattr(tallies, "SAMPLED_ITEMS", 1000)
     p, y = calibrated(random, 3000)
     promise = make_promise(evidence(random, 500), Policy(), "abcd")
-    tally = tallies.Tally(promise, 4)
+    tally = tallies.Tally(4)
     for rows in np.array_split(np.arange(3000), 7):
-        tally.add(p[rows], y[rows], np.zeros(len(rows)))
+        tally.add(promise.thresholds.decide(plain(p[rows])), y[rows], rows)
     assert len(tally.sample.labels) == 1000
     m, said = metrics.measure(tally, "abcd"), p.argmax(axis=1)
     ours = m.accuracy, m.balanced_accuracy, m.macro_f1, m.log_loss, m.brier
@@ -132,8 +141,11 @@ def test_scores_over_a_stream_agree_with_scikit_learn(random, monkeypatch):
 
 def test_calibration_error_is_the_gap_between_confidence_and_accuracy(random):
     p, y = np.tile([0.9, 0.1], (100, 1)), (np.arange(100) >= 60).astype(int)
-    promise = make_promise(Evidence.of(p, 0 * y, np.ones(100), False), Policy(), "ab")
-    tally = tallies.Tally(promise, 2)
-    tally.add(p, y, np.zeros(100))
+    promise = make_promise(flawless := Evidence.of(plain(p), 0 * y), Policy(), "ab")
+    tally = tallies.Tally(2)
+    tally.add(promise.thresholds.decide(plain(p)), y, np.arange(100))
     assert metrics.measure(tally, "ab").ece == pytest.approx(0.3)
-    assert "broken: 40% of accepted items are wrong" in metrics.broken_promises(tally, "ab")[0]
+    assert (
+        "broken: 40% of accepted items are wrong"
+        in broken_promises(tally, promise, flawless, "ab")[0]
+    )

@@ -81,7 +81,7 @@ def test_predict_frame_follows_the_frame_and_the_labels(fruit):
     assert (frame.index == X.index).all()
     assert (frame["prediction"] == y).all()
     assert frame["candidates"].str.len().eq(5).all()
-    assert model.predict_frame(X[:0]).shape == (0, 9)
+    assert model.predict_frame(X[:0]).shape == (0, 10)
 
 
 def test_what_read_gives_can_be_cut_up_typed_and_cross_validated(tmp_path):

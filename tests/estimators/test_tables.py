@@ -41,7 +41,7 @@ def test_related_rows_cannot_vouch_for_each_other(how, random):
 def test_folds_are_stratified_and_keep_groups_whole(random):
     labels = np.repeat([0, 1, 2], [300, 100, 20])
     groups = linked_groups(np.arange(420) // 2, np.where(labels == 2, -1, np.arange(420)))
-    split = stratified_split(labels, Relations(groups, groups, True), 5, False, 0)
+    split = stratified_split(labels, Relations(groups, groups, groups, True), 5, False, 0)
     fold = np.full(420, -1)
     for number, (train, held_out, _) in enumerate(split.folds):
         assert sorted([*train, *held_out]) == list(range(420))
@@ -109,7 +109,7 @@ def test_the_hosts_precision_changes_nothing_and_is_left_alone(fruit, fruit_mode
 def test_as_many_rows_as_classes():
     model = Classifier(random_state=0).fit([[0.0], [1.0], [2.0]], ["a", "b", "c"])
     assert model.predict([[0.0], [2.0]]).tolist() == ["a", "c"]
-    with pytest.warns(UserWarning, match="takes 22"):
+    with pytest.warns(UserWarning, match="takes at least 22"):
         assert model.decide([[0.0]]).tolist() == ["unsure"]
 
 
@@ -167,7 +167,7 @@ def test_decisions_tell_clear_doubtful_and_foreign_rows_apart(fruit_model):
     )
     assert fruit_model.decide(X, unknown_rate=0)[1] == "unsure"
     assert fruit_model.decide(X)[[0, 2]].tolist() == ["accept", "unknown"]
-    with pytest.warns(UserWarning, match="takes 2302"):
+    with pytest.warns(UserWarning, match="About 2,200 more"):
         assert "accept" not in fruit_model.decide(X, max_error=0.001)
 
 
@@ -277,7 +277,7 @@ def test_a_table_of_few_combinations_is_learned_and_can_be_certified(random):
     train, fresh = draw(600), draw(400)
     model = Classifier(random_state=0).fit(*train)
     assert model.fitted_.training.accuracy > 0.97
-    with pytest.raises(InputError, match="No item is new"):
+    with pytest.raises(InputError, match="repeat the training rows"):
         model.calibrate(*train)
     assert model.calibrate(*fresh).certification_.certifying_items == 400
     assert set(model.decide(fresh[0])) == set(model.decide(fresh[0][:1])) == {"accept"}

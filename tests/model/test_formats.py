@@ -53,8 +53,16 @@ def test_a_released_classifier_answers_and_describes_itself_the_same(name, tmp_p
     assert outputs.candidates.tolist() == expected["candidates"]
     assert model.decide(X, max_error=0.3).tolist() == expected["loose_decision"]
     facts, released = json.loads(json.dumps(describe(model.fitted_))), expected.get("facts", {})
-    for key in released.keys() - {"format_version", "columns", "image", "lengthscales"}:
+    for key in released.keys() - {
+        "format_version",
+        "columns",
+        "image",
+        "lengthscales",
+        "notes",
+        "policy",
+    }:
         assert facts[key] == released[key]
+    assert facts["policy"].items() >= released.get("policy", {}).items()
     assert facts.get("image", {}).items() >= released.get("image", {}).items()
     for column, before in zip(facts.get("columns", ()), released.get("columns", ()), strict=False):
         assert before.pop("convention") == column.get("unit", column.get("order", ""))
@@ -69,6 +77,14 @@ def test_a_released_classifier_still_knows_its_training_items_and_exports(name, 
     notes = report.evaluate(model, X, model.predict(X)).notes
     assert any(note.startswith("4 of these") for note in notes)
     assert export_onnx(model, tmp_path / "m.onnx").largest_difference < 1e-4
+
+
+def test_a_released_classifier_gets_the_limit_on_misses_by_calibrating():
+    model, X = stored("certified")[0], cases.CLASSIFIERS["certified"]
+    with pytest.raises(polytome.InputError, match="Calibrate it on fresh items, or refit it"):
+        model.decide(X, max_miss=0.1)
+    model.calibrate(X, model.predict(X))
+    assert describe(model.fitted_)["policy"]["max_miss"] == 0.1
 
 
 def test_a_released_estimator_keeps_its_class_and_parameters():

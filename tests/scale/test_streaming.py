@@ -10,7 +10,6 @@ import polytome
 import polytome.report
 from polytome.data import files
 from polytome.inputs import photo_training
-from polytome.model import fitted
 from polytome.runtime import spill
 from polytome.runtime.sources import Batch, Features
 from polytome.training import pipeline, recipes
@@ -122,7 +121,7 @@ def test_a_partitioned_parquet_folder_is_one_table(cli, tmp_path):
 
 
 def test_training_rows_never_certify_even_when_too_many_to_remember(monkeypatch):
-    for module in (fitted, polytome.data.fingerprints):
+    for module in (overlap, polytome.data.fingerprints):
         monkeypatch.setattr(module, "MOST_REMEMBERED", 50)
     frame = fruit_frame(300, 0)
     X, y = frame.drop(columns="label"), frame["label"]

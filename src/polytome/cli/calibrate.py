@@ -9,17 +9,28 @@ from polytome.decisions.policy import percent
 from polytome.model.file import write_model
 from polytome.model.fitted import Model
 from polytome.model.wording import promise_in_words
+from polytome.runtime import atomic
 from polytome.training.certification import certify
 
 
-def run(model: Model, data: LabelledPaths, output: Path, policy: dict[str, Any]) -> None:
+def run(
+    model: Model, data: LabelledPaths, output: Path, report: Path | None, policy: dict[str, Any]
+) -> None:
     with console.progress() as progress:
         model, result = certify(model, data, progress, **policy)
     write_model(model, output)
+    if report is not None:
+        from polytome.report.certificate import write_certificate
+
+        write_certificate(model, report, None if atomic.is_stream(output) else output)
     tempered = f" Another {result.tempering_items:,} retuned the probabilities." * bool(
         result.tempering_items
     )
-    console.say(f"Certified on {result.certifying_items:,} fresh items.{tempered}")
+    items = f"{result.certifying_items:,} fresh items"
+    if model.promise.accepts_nothing:
+        console.say(f"Not certified: on {items}, nothing can be accepted within the limits.")
+    else:
+        console.say(f"Certified on {items}.{tempered}")
     console.say_table(
         [
             ("Accuracy", percent(result.accuracy)),

@@ -1,6 +1,7 @@
 """`polytome evaluate`."""
 
 from pathlib import Path
+from typing import Any
 
 from polytome.cli import console
 from polytome.cli.findings import say_findings, write_findings
@@ -10,10 +11,15 @@ from polytome.report.evaluation import evaluate_batches
 
 
 def run(
-    model: Model, data: LabelledPaths, as_json: bool, report: Path | None, suspects: Path | None
+    model: Model,
+    data: LabelledPaths,
+    as_json: bool,
+    report: Path | None,
+    suspects: Path | None,
+    policy: dict[str, Any],
 ) -> None:
     with console.progress() as progress:
-        findings = evaluate_batches(model, data, progress)
+        findings = evaluate_batches(model, data, progress, **policy)
     write_findings(findings, report, suspects)
     if as_json:
         console.note(*findings.broken_promises)

@@ -26,7 +26,9 @@ def say_findings(findings: Findings) -> None:
             ["Error among them", *map(percent, points[:, 1])],
         ]
     )
-    console.say("\n".join(["", findings.promise, *findings.broken_promises]))
+    console.say(
+        "\n".join(["", *findings.consequences, findings.promise, *findings.broken_promises])
+    )
 
 
 def write_findings(findings: Findings, report: Path | None, suspects: Path | None) -> None:

@@ -24,9 +24,11 @@ from polytome.estimators.base import BaseClassifier
 from polytome.estimators.gp_classifier import GPClassifier
 from polytome.estimators.images import ImageClassifier
 from polytome.estimators.tables import Classifier, MLPClassifier, TableClassifier
+from polytome.inputs.remarks import Remarks
 from polytome.model.fitted import Model
+from polytome.model.predictions import Predictions
 from polytome.model.wording import inputs_in_words, members_in_words
-from polytome.report.evaluation import held_out_findings, held_out_predictions
+from polytome.report.evaluation import held_out_findings
 from polytome.report.findings import Findings
 from polytome.runtime import atomic
 from polytome.runtime.context import FitContext
@@ -121,10 +123,10 @@ def _findings(estimator: BaseClassifier, sample: Examples, path: Path | None) ->
             items, columns={"label": text_series(model.classes[held.labels])}
         )
         with csv_writer(path) as writer:
-            writer.write(held_out_predictions(model, held, labelled).frame(["label"]))
+            writer.write(Predictions.of(model, labelled, held.scores, Remarks()).frame(["label"]))
     if not len(held.rows):
         return None
-    return held_out_findings(model, held_out_predictions(model, held, items), held.labels)
+    return held_out_findings(model, held, items)
 
 
 @contextlib.contextmanager

@@ -67,14 +67,15 @@ def fit(
     categorical: Annotated[
         Columns, option("Columns", "Read a column as a category.", metavar="COL")
     ] = None,
-    group: Annotated[
-        str | None, option("Columns", "Rows with one value share a fold.", metavar="COL")
-    ] = None,
+    group: o.Group = None,
     weight: o.Weight = None,
     use: Annotated[
         Columns, option("Columns", "Use a column that looks like an id.", metavar="COL")
     ] = None,
     max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
+    costs: o.Costs = None,
+    class_mix: o.ClassMix = None,
     coverage: o.Coverage = None,
     per_class_coverage: o.PerClassCoverage = None,
     unknown_rate: o.UnknownRate = None,
@@ -115,7 +116,7 @@ def fit(
     given = dict(locals())
     reading, policy = o.read_options(given), o.policy_settings(given)
     weights = [Path(backbone), Path(backbone, "model.safetensors")] if backbone else []
-    check_outputs([output, report, suspects, out_of_fold], [*data, *weights])
+    check_outputs([output, report, suspects, out_of_fold], [*data, *weights, costs])
     from polytome.cli import fit
 
     request = fit.Request(**{name: given[name] for name in fit.Request._fields})
@@ -141,6 +142,9 @@ def predict(
     ] = False,
     cluster: o.Cluster = None,
     max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
+    costs: o.Costs = None,
+    class_mix: o.ClassMix = None,
     coverage: o.Coverage = None,
     per_class_coverage: o.PerClassCoverage = None,
     unknown_rate: o.UnknownRate = None,
@@ -154,7 +158,7 @@ def predict(
 ) -> None:
     """Write each item's class, confidence and decision as CSV."""
     reading, policy = o.read_options(locals()), o.policy_settings(locals())
-    check_outputs([output], [model, data])
+    check_outputs([output], [model, data, costs])
     from polytome.cli import predict
 
     predict.run(model, data, output, keep or [], sort_into, verbatim, reading, policy, cluster)
@@ -168,6 +172,11 @@ def evaluate(
     report: o.Report = None,
     suspects: o.Suspects = None,
     target: o.Target = None,
+    group: o.Group = None,
+    max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
+    costs: o.Costs = None,
+    class_mix: o.ClassMix = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
@@ -177,14 +186,13 @@ def evaluate(
     missing: o.Missing = None,
 ) -> None:
     """Score a model on labelled data, and check its promises."""
-    reading = o.read_options(locals())
-    check_outputs([report, suspects], [model, *data])
+    reading, policy = o.read_options(locals()), o.policy_settings(locals())
+    check_outputs([report, suspects], [model, *data, costs])
     from polytome.cli import evaluate, loading
 
     fitted = loading.load_classifier(model)
-    evaluate.run(
-        fitted, loading.LabelledPaths(data, reading, target, fitted), json, report, suspects
-    )
+    labelled = loading.LabelledPaths(data, reading, target, fitted, None, group)
+    evaluate.run(fitted, labelled, json, report, suspects, policy)
 
 
 @app.command()
@@ -192,9 +200,16 @@ def calibrate(
     model: o.Model,
     data: o.Labelled,
     output: o.ModelOutput,
+    report: Annotated[
+        Path | None, option(None, "Write a one-page certificate here, as HTML.")
+    ] = None,
     target: o.Target = None,
+    group: o.Group = None,
     weight: o.Weight = None,
     max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
+    costs: o.Costs = None,
+    class_mix: o.ClassMix = None,
     coverage: o.Coverage = None,
     per_class_coverage: o.PerClassCoverage = None,
     unknown_rate: o.UnknownRate = None,
@@ -208,13 +223,12 @@ def calibrate(
 ) -> None:
     """Certify a model's promises on fresh labelled data from where it runs."""
     reading, policy = o.read_options(locals()), o.policy_settings(locals())
-    check_outputs([output], [model, *data])
+    check_outputs([output, report], [model, *data, costs])
     from polytome.cli import calibrate, loading
 
     fitted = loading.load_classifier(model)
-    calibrate.run(
-        fitted, loading.LabelledPaths(data, reading, target, fitted, weight), output, policy
-    )
+    labelled = loading.LabelledPaths(data, reading, target, fitted, weight, group)
+    calibrate.run(fitted, labelled, output, report, policy)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The options that several commands share. Nothing heavy is imported here."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from polytome.runtime import atomic
 _INPUT_SUFFIXES = (
     IMAGE_SUFFIXES | PARQUET_SUFFIXES | {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".gz"}
 )
+_SEVERAL_RATES = r"([^,=]+=[\d.]+%?,)+[^,=]+=[\d.]+%?"
 
 
 def option(panel: str | None, help_text: str, *names: str, **settings: Any) -> Any:
@@ -41,6 +43,10 @@ Target = Annotated[str | None, option("Columns", "The label column.", metavar="C
 Weight = Annotated[
     str | None, option("Columns", "The column that says how much each row counts.", metavar="COL")
 ]
+Group = Annotated[
+    str | None,
+    option("Columns", "Rows with one value are related, as a patient's are.", metavar="COL"),
+]
 Cluster = Annotated[
     str | None, option("Scale", "Use Ray: local, auto or HOST:PORT.", metavar="ADDRESS")
 ]
@@ -53,6 +59,26 @@ MaxError = Annotated[
         "The error allowed among accepted items: 0.05, or lemon=0.01 for one class. Repeatable.",
         metavar="RATE",
     ),
+]
+MaxMiss = Annotated[
+    list[str] | None,
+    option(
+        _POLICY,
+        "The share of a class that may be accepted as another: 0.1, or crack=0.02. Repeatable.",
+        metavar="RATE",
+    ),
+]
+Costs = Annotated[
+    Path | None,
+    option(
+        _POLICY,
+        "A table of prices: true classes down; chosen ones, and look, across.",
+        metavar="FILE",
+    ),
+]
+ClassMix = Annotated[
+    list[str] | None,
+    option(_POLICY, "A class's share on the line: good=0.95. Repeatable.", metavar="CLASS=SHARE"),
 ]
 Coverage = Annotated[float | None, option(_POLICY, "How often the candidates hold the true class.")]
 PerClassCoverage = Annotated[
@@ -78,13 +104,13 @@ Missing = Annotated[
 ]
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """No output may be named like what an input folder holds, so none can overwrite it."""
     console.leave_standard_output(1 in map(atomic.descriptor, filter(None, outputs)))
     for path in itertools.filterfalse(atomic.is_stream, filter(None, outputs)):
         if (suffix := path.resolve().suffix.lower()) in _INPUT_SUFFIXES:
             raise InputError(f"Polytome writes no {suffix} files. Choose another name than {path}.")
-    atomic.check_outputs(outputs, inputs)
+    atomic.check_outputs(outputs, [path for path in inputs if path])
 
 
 def read_options(given: dict[str, Any]) -> ReadOptions:
@@ -92,17 +118,25 @@ def read_options(given: dict[str, Any]) -> ReadOptions:
     return ReadOptions.checked(**{name: given[name] for name in ReadOptions.__annotations__})
 
 
-def _rate(text: str) -> float:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        raise InputError(f"--max-error takes 0.05, 5% or CLASS=0.01, not {text!r}.") from None
+def _rates(name: str, texts: Sequence[str] | None) -> Any:
+    """One rate; or rates by class, with None for the rest. Commas may join several."""
+    rates: dict[str | None, float] = {}
+    for whole in texts or ():
+        for text in whole.split(",") if re.fullmatch(_SEVERAL_RATES, whole) else [whole]:
+            label, named, rate = text.rpartition("=")
+            try:
+                share = float(rate[:-1]) / 100 if rate.endswith("%") else float(rate)
+            except ValueError:
+                raise InputError(
+                    f"{name} must be like 0.05, 5% or CLASS=0.05, not {text!r}."
+                ) from None
+            rates[label.strip() if named else None] = share
+    return rates[None] if list(rates) == [None] else rates or None
 
 
 def policy_settings(given: dict[str, Any]) -> dict[str, Any]:
     """The policy options that were given, by the estimators' names for them."""
-    settings = {name: given[name] for name in ("coverage", "per_class_coverage", "unknown_rate")}
-    parts = [text.rpartition("=") for text in given["max_error"] or ()]
-    errors = {name if named else None: _rate(rate) for name, named, rate in parts}
-    settings["max_error"] = errors[None] if list(errors) == [None] else errors or None
+    plain = ("coverage", "per_class_coverage", "unknown_rate", "costs")
+    settings = {name: given.get(name) for name in plain}
+    settings |= {name: _rates(name, given[name]) for name in ("max_error", "max_miss", "class_mix")}
     return {name: value for name, value in settings.items() if value is not None}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from polytome.data.folders import DOUBTFUL_FOLDERS
-from polytome.decisions.policy import DECISIONS
+from polytome.decisions.thresholds import DECISIONS
 from polytome.errors import InputError, counted
 from polytome.model.predictions import Predictions
 from polytome.runtime import atomic
@@ -112,10 +112,10 @@ class Sorter:
         self._counts["moved"] += bool(elsewhere)
 
     def sort(self, predictions: Predictions) -> None:
-        (images,), outputs = predictions.items.photos.values(), predictions.outputs
+        (images,), answers = predictions.items.photos.values(), predictions.answers
         for row in predictions.readable.nonzero()[0].tolist():
-            own = self._folders[outputs.probabilities[row].argmax()]
-            folder = DOUBTFUL_FOLDERS.get(DECISIONS[outputs.decision[row]], own)
+            own = self._folders[answers.prediction[row]]
+            folder = DOUBTFUL_FOLDERS.get(DECISIONS[answers.decision[row]], own)
             self._place(Path(str(images.items[row])), self._root / folder)
 
     @property

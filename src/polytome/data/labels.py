@@ -2,7 +2,7 @@
 
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,6 +114,18 @@ def match_labels(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     exact, loose = ({name: code for code, name in enumerate(names)} for names in spellings(classes))
     codes = [exact.get(a, loose.get(b, -1)) for a, b in zip(*spellings(distinct), strict=True)]
     return np.array(codes, np.int32)[inverse]
+
+
+def class_numbers(setting: str, names: Iterable[Any], classes: Sequence[Any]) -> list[int]:
+    """For the classes that a setting names, each of which must exist."""
+    if not (text := [str(name) for name in names]):
+        return []
+    codes = match_labels(np.array(text, object), np.array(list(classes), object))
+    if strangers := [name for name, code in zip(text, codes, strict=True) if code < 0]:
+        raise InputError(
+            f"{setting} names {listed(strangers)}, but the classes are {listed(classes, 20)}."
+        )
+    return codes.tolist()
 
 
 def look_alikes(classes: Sequence[Any]) -> list[list[str]]:

@@ -1,11 +1,12 @@
-"""Running totals of predictions against labels, whose size does not grow with the items."""
+"""Running totals of answers against labels, whose size does not grow with the items."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from polytome.decisions.policy import ACCEPT, DECISIONS, UNKNOWN, Evidence, Promise
+from polytome.decisions.evidence import losses
+from polytome.decisions.thresholds import ACCEPT, DECISIONS, UNKNOWN, Answers
 
 _BINS = 15
 SAMPLED_ITEMS = 100_000
@@ -20,8 +21,13 @@ class Outcomes(NamedTuple):
     predictions: np.ndarray
     confidence: np.ndarray
     true_probability: np.ndarray
-    losses: np.ndarray
     squared_error: np.ndarray
+    units: np.ndarray
+    """Items that count as one piece of evidence share a number."""
+
+    @property
+    def losses(self) -> np.ndarray:
+        return losses(self.true_probability)
 
     def take(self, rows: np.ndarray) -> "Outcomes":
         return Outcomes(*(array[rows] for array in self))
@@ -56,11 +62,14 @@ class Totals(NamedTuple):
 
 
 class Tally:
-    def __init__(self, promise: Promise, n_classes: int):
-        self.promise, self.n_classes = promise, n_classes
-        self.sample = Outcomes(*np.zeros((2, 0), np.int32), *np.zeros((4, 0)))
-        self.totals = self.accepted = Totals.of(self.sample, n_classes)
-        self.confusion = np.zeros((n_classes, n_classes), np.int64)
+    def __init__(self, n_classes: int):
+        self.n_classes = n_classes
+        self.sample = Outcomes(
+            *(np.zeros(0, kind) for kind in (int, int, float, float, float, "u8"))
+        )
+        self.totals = Totals.of(self.sample, n_classes)
+        self.confusion, self.accepted = np.zeros((2, n_classes + 1, n_classes), np.int64)
+        """True classes down, with a last row for those that the model lacks."""
         self.decisions = np.zeros(len(DECISIONS), np.int64)
         self.covered = np.zeros(n_classes, np.int64)
         self.candidates = self.ordinary_unknown = 0
@@ -69,21 +78,25 @@ class Tally:
     def __len__(self) -> int:
         return int(self.decisions.sum())
 
-    def add(self, probabilities: np.ndarray, labels: np.ndarray, novelty: np.ndarray) -> Outcomes:
-        e, thresholds = Evidence.of(probabilities, labels, novelty, False), self.promise.thresholds
-        squared = (probabilities**2).sum(axis=1) - 2 * e.true_probability + 1
-        outcomes = Outcomes(
-            labels, e.predictions, e.confidence, e.true_probability, e.losses, squared
-        )
-        decisions, sets = self.promise.decisions(e), thresholds.candidates(probabilities)
-        known, accepted = labels >= 0, outcomes.take(decisions == ACCEPT)
+    @property
+    def redundancy(self) -> float:
+        """How many items are worth one independent item, if related ones behave wholly alike."""
+        sizes = np.unique(self.sample.units, return_counts=True)[1]
+        return float(1 + sizes @ (sizes - 1) / sizes.sum() * len(self) / sizes.sum())
+
+    def add(self, answers: Answers, labels: np.ndarray, units: np.ndarray) -> Outcomes:
+        known, own = labels >= 0, (np.arange(len(labels)), labels)
+        truth, taken = answers.probabilities[own] * known, answers.decision == ACCEPT
+        squared = (answers.probabilities**2).sum(axis=1) - 2 * truth + 1
+        said, units = answers.prediction, units.astype(np.uint64)
+        outcomes = Outcomes(labels, said, answers.confidence, truth, squared, units)
         self.totals = self.totals.plus(Totals.of(outcomes, self.n_classes))
-        self.accepted = self.accepted.plus(Totals.of(accepted, self.n_classes))
-        np.add.at(self.confusion, (labels[known], e.predictions[known]), 1)
-        np.add.at(self.covered, labels[known & sets[np.arange(len(labels)), labels]], 1)
-        np.add.at(self.decisions, decisions, 1)
-        self.candidates += int(sets.sum())
-        self.ordinary_unknown += int((decisions[known] == UNKNOWN).sum())
+        np.add.at(self.confusion, (labels, said), 1)
+        np.add.at(self.accepted, (labels[taken], said[taken]), 1)
+        np.add.at(self.covered, labels[known & answers.candidates[own]], 1)
+        np.add.at(self.decisions, answers.decision, 1)
+        self.candidates += int(answers.candidates.sum())
+        self.ordinary_unknown += int((answers.decision[known] == UNKNOWN).sum())
 
         self.sample = Outcomes.joined([self.sample, outcomes])
         self._draws = np.concatenate([self._draws, self._random.random(len(labels))])

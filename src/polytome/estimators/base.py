@@ -5,7 +5,7 @@ import dataclasses
 import numbers
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -15,13 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytome.data.labels import classes_of, match_labels
 from polytome.data.table import Table
-from polytome.decisions.policy import DECISIONS, Policy, Promise
+from polytome.decisions.costs import prices_by_name
+from polytome.decisions.policy import SETTINGS, Policy
+from polytome.decisions.promise import Promise
+from polytome.decisions.thresholds import DECISIONS, Answers
 from polytome.errors import InputError, note
 from polytome.inputs.recognition import ColumnChoices, left_out_notes
 from polytome.model.display import model_card
 from polytome.model.file import write_model
 from polytome.model.fitted import Model, Settings
-from polytome.model.predictor import Outputs
+from polytome.model.prices import price_list
 from polytome.model.scoring import Scoring
 from polytome.runtime.context import Cluster, FitContext, Progress
 from polytome.runtime.settings import whole_number
@@ -33,7 +36,13 @@ from polytome.training.splits import Splitter
 from polytome.training.streaming import Survey
 from polytome.training.weights import normalised
 
-POLICY = ("max_error", "coverage", "per_class_coverage", "unknown_rate")
+
+class Outputs(NamedTuple):
+    probabilities: np.ndarray
+    novelty: np.ndarray
+    decision: np.ndarray
+    """0 is accept, 1 unsure and 2 unknown."""
+    candidates: np.ndarray
 
 
 class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
@@ -58,7 +67,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
 
     def _shared_parameters(self) -> dict[str, Any]:
         return {
-            n: getattr(self, n) for n in ("folds", "cv", "class_weight", "random_state", *POLICY)
+            n: getattr(self, n) for n in ("folds", "cv", "class_weight", "random_state", *SETTINGS)
         }
 
     def _settings(self, seed: int) -> Settings:
@@ -70,11 +79,13 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
             return seed if isinstance(value, np.random.RandomState) else value
 
         parameters = {name: saved(value) for name, value in self.get_params(deep=False).items()}
-        return Settings(type(self).__name__, parameters | {"cv": None})
+        return Settings(type(self).__name__, parameters | {"cv": None, "costs": None})
 
     def _request(self, survey: Survey) -> pipeline.Request:
         given, classes = self._shared_parameters(), classes_of(survey.sample.labels)
-        policy = Policy().changed(classes.tolist(), **{name: given[name] for name in POLICY})
+        asked = {name: given[name] for name in SETTINGS} | {"costs": price_list(given["costs"])}
+        shares = np.bincount(match_labels(survey.sample.labels, classes), survey.sample.weights)
+        policy = Policy().changed(classes.tolist(), shares, **asked)
         if isinstance(given["random_state"], numbers.Integral):
             seed = whole_number("random_state", given["random_state"], 0, 2**32 - 1)
         else:
@@ -129,25 +140,29 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def classes_(self) -> np.ndarray:
         return self._model.classes
 
-    def _outputs(self, X: Any, promise: Promise | None) -> Outputs:
+    def _answers(self, X: Any, promise: Promise | None = None) -> Answers:
         scoring, parts = Scoring(self._model, promise), []
         for predictions in scoring([self._model.schema.table(X)]):
             if problems := predictions.remarks.unreadable:
                 raise InputError(next(iter(problems.values())))
-            parts.append(predictions.outputs)
+            parts.append(predictions.answers)
         note(*scoring.remarks.notes)
-        return Outputs.joined(parts)
+        return (
+            parts[0] if len(parts) == 1 else Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        )
 
     def outputs(self, X: Any) -> Outputs:
-        """Probabilities, novelty, decisions and prediction sets, from one pass over `X`."""
-        return self._outputs(X, None)
+        """Probabilities, novelty, decisions and candidates, from one pass over `X`."""
+        answers = self._answers(X)
+        return Outputs(*(getattr(answers, name) for name in Outputs._fields))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes_`."""
         return self.outputs(X).probabilities
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        """The likeliest class or, with costs, the cheapest."""
+        return self.classes_[self._answers(X).prediction]
 
     def predict_frame(self, X: Any, keep: Sequence[str] | str = (), **policy: Any) -> Any:
         """The table that `polytome predict` writes: in pandas if `X` is, and otherwise in Polars.
@@ -169,15 +184,13 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         """Which classes stay possible: sets that hold the true one at the asked rate."""
         promise = self._model.promise_for(coverage=coverage, per_class_coverage=per_class)
         note(*promise.coverage_notes)
-        return self._outputs(X, promise).candidates
+        return promise.thresholds.sets(self._answers(X, promise).probabilities)
 
-    def decide(
-        self, X: Any, max_error: Any = None, *, unknown_rate: float | None = None
-    ) -> np.ndarray:
-        """'accept', 'unsure' or 'unknown'. `max_error` is a number, or a dict by class."""
-        promise = self._model.promise_for(max_error=max_error, unknown_rate=unknown_rate)
+    def decide(self, X: Any, max_error: Any = None, **policy: Any) -> np.ndarray:
+        """'accept', 'unsure' or 'unknown'. Keywords override the policy."""
+        promise = self._model.promise_for(max_error=max_error, **policy)
         note(*promise.error_notes)
-        return np.array(DECISIONS)[self._outputs(X, promise).decision]
+        return np.array(DECISIONS)[self._answers(X, promise).decision]
 
     def novelty(self, X: Any) -> np.ndarray:
         """The distance to the training items, where 1 is an ordinary item's."""
@@ -186,8 +199,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. Labels may take any form that `fit` accepts."""
         data = Labelled([(X, y, sample_weight)], self._model.schema.table, self.classes_).whole()
-        predictions = self.predict_proba(data.table).argmax(axis=1)
-        right = predictions == match_labels(data.labels, self.classes_)
+        right = self._answers(data.table).prediction == match_labels(data.labels, self.classes_)
         return float(np.average(right, weights=normalised(data.weights)))
 
     def calibrate(
@@ -195,22 +207,25 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         X: Any,
         y: Any,
         sample_weight: Any = None,
+        groups: Any = None,
         *,
         progress: Progress | None = None,
         **policy: Any,
     ) -> Self:
         """Certify the policy on fresh labelled items, without retraining.
 
-        Keywords change the policy: `max_error`, `coverage`, `per_class_coverage` and
-        `unknown_rate`. `certification_` then says what happened.
+        Items that share a value of `groups` count once. Keywords change the policy, and
+        `certification_` then says what happened.
         """
-        batches = [(X, y, sample_weight)]
+        batches = [(X, y, sample_weight, groups)]
         self.fitted_, self.certification_ = certify(self._model, batches, progress, **policy)
         return self
 
     def save(self, path: str | Path) -> None:
         """Write one file, atomically. `polytome.load` reads it."""
-        settings = self._settings(self._model.training.seed)
+        settings, costs = self._settings(self._model.training.seed), self._model.policy.costs
+        if costs is not None:
+            settings.parameters["costs"] = prices_by_name(costs, self.classes_.tolist())
         write_model(dataclasses.replace(self._model, settings=settings), path)
 
     def _repr_html_(self) -> str:

@@ -61,6 +61,9 @@ class ImageClassifier(BaseClassifier):
         cv: Any = None,
         class_weight: Any = None,
         max_error: Any = None,
+        max_miss: Any = None,
+        costs: Any = None,
+        class_mix: Any = None,
         coverage: float = 0.9,
         per_class_coverage: bool = False,
         unknown_rate: float = 0.01,
@@ -79,7 +82,7 @@ class ImageClassifier(BaseClassifier):
         inner = self.classifier._shared_parameters()
         inner = {name: value for name, value in inner.items() if not _is_default(name, value)}
         outer = {name: value for name, value in given.items() if not _is_default(name, value)}
-        both = [name for name in outer if name in inner and inner[name] != outer[name]]
+        both = [name for name in outer if name in inner and repr(inner[name]) != repr(outer[name])]
         both += ["the split"] * any(a in inner and b in outer for a, b in permutations(_SPLITS))
         if both:
             note(f"Both classifiers set {listed(both)}. ImageClassifier's own setting is used.")

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from polytome import gp, limits
-from polytome.decisions.policy import DECISIONS
+from polytome.decisions.thresholds import DECISIONS
 from polytome.errors import InputError
 from polytome.export.graph import build_graph
 from polytome.export.inputs import OUTPUTS, fed
@@ -44,10 +44,10 @@ def export_onnx(model: Any, path: str | Path) -> Check:
     probes = [encoder.probes(inputs, random) for encoder, inputs in blocks]
     arrays = [block[: min(map(len, probes))] for block in probes]
     feed = fed(model.schema, arrays)
-    expected, largest = model.runner(arrays), 0.0
+    expected, largest = model.promise.thresholds.decide(model.runner(arrays)), 0.0
     for rows in (slice(None), slice(1)):
         probabilities, _, decisions = session.run(
-            OUTPUTS, {name: v[rows] for name, v in feed.items()}
+            OUTPUTS[:3], {name: v[rows] for name, v in feed.items()}
         )
         largest = float(
             np.maximum(largest, np.abs(probabilities - expected.probabilities[rows]).max())

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from polytome.export.nodes import BATCH, INNER, Nodes
 from polytome.inputs.base import Input, Port
 from polytome.inputs.schema import Schema
 
-OUTPUTS = ("probabilities", "novelty", "decision")
-BATCH = "batch"
-INNER = "polytome/"
-"""Starts every inner name, so that none can clash with a column's."""
+OUTPUTS = ("probabilities", "novelty", "decision", "prediction", "reason")
 
 
 def input_names(schema: Schema) -> dict[str, str]:
@@ -58,46 +56,38 @@ def fed(schema: Schema, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     return feed
 
 
-class _Nodes(list[onnx.NodeProto]):
-    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        output = f"{INNER}input/{len(self)}"
-        self.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
-
-    def constant(self, value: Any, dtype: Any) -> str:
-        return self.add("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
-
-    def looked_up(self, text: str, codes: Mapping[str, int]) -> str:
-        table = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
-        return self.add("LabelEncoder", text, domain="ai.onnx.ml", default_int64=0, **table)
-
-    def coded(self, text: str, port: Port) -> str:
-        exact = self.looked_up(text, port.codes or {})
-        if not port.lower_case_codes:
-            return exact
-        lower = self.add(
-            "StringNormalizer", text, case_change_action="LOWER", is_case_sensitive=1, locale="C"
-        )
-        loose = self.looked_up(lower, port.lower_case_codes)
-        return self.add("Where", self.add("Equal", exact, self.constant(0, np.int64)), loose, exact)
-
-    def value(self, name: str, column: Input, port: Port) -> str:
-        if port.codes is not None:
-            name = self.add("Cast", self.coded(name, port), to=_tensor_type(column.dtype))
-        for number, meaning in port.replaced.items():
-            found = self.add("Equal", name, self.constant(number, column.dtype))
-            name = self.add("Where", found, self.constant(meaning, column.dtype), name)
-        return name
+def _looked_up(nodes: Nodes, text: str, codes: Mapping[str, int]) -> str:
+    table: Any = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+    return nodes.add("LabelEncoder", text, domain="ai.onnx.ml", default_int64=0, **table)
 
 
-def gathering(schema: Schema, blocks: Sequence[str]) -> list[onnx.NodeProto]:
-    """Nodes that make each of the tensors named in `blocks`."""
-    nodes, names = _Nodes(), input_names(schema)
-    axis = nodes.constant([1], np.int64)
-    for inputs, block in zip(schema.block_inputs, blocks, strict=True):
+def _coded(nodes: Nodes, text: str, port: Port) -> str:
+    exact = _looked_up(nodes, text, port.codes or {})
+    if not port.lower_case_codes:
+        return exact
+    lower = nodes.add(
+        "StringNormalizer", text, case_change_action="LOWER", is_case_sensitive=1, locale="C"
+    )
+    loose = _looked_up(nodes, lower, port.lower_case_codes)
+    return nodes.add("Where", nodes.add("Equal", exact, nodes.constant(0)), loose, exact)
+
+
+def _value(nodes: Nodes, name: str, column: Input, port: Port) -> str:
+    if port.codes is not None:
+        name = nodes.add("Cast", _coded(nodes, name, port), to=_tensor_type(column.dtype))
+    for number, meaning in port.replaced.items():
+        found = nodes.add("Equal", name, nodes.constant(number, column.dtype))
+        name = nodes.add("Where", found, nodes.constant(meaning, column.dtype), name)
+    return name
+
+
+def gathered(nodes: Nodes, schema: Schema) -> list[str]:
+    """Each block's values."""
+    names, axis, blocks = input_names(schema), nodes.constant([1]), []
+    for inputs in schema.block_inputs:
         pieces = []
         for each in inputs:
-            value = nodes.value(names[each.name], each, each.port(schema.missing))
+            value = _value(nodes, names[each.name], each, each.port(schema.missing))
             pieces.append(nodes.add("Unsqueeze", value, axis) if each.width == 1 else value)
-        nodes.append(helper.make_node("Concat", pieces, [block], axis=1))
-    return nodes
+        blocks.append(nodes.add("Concat", *pieces, axis=1))
+    return blocks

@@ -63,6 +63,13 @@ class Encoder(eqx.Module):
         features = self(values)
         return features._replace(vectors=np.asarray(features.vectors, np.float32))
 
+    def absences(self, values: Any) -> Any:
+        """Like `values`: 0 for a value, 1 for a blank and 2 for one that training never saw.
+
+        None if there can be no such thing.
+        """
+        return None
+
     def identities(self, values: np.ndarray) -> np.ndarray:
         """(items, columns) numbers, codes or digests, which make up an item's fingerprint."""
         return values

@@ -230,7 +230,7 @@ class Number(Input):
             bare = (text.affixes == "|").to_numpy()
             # Only in training is it not yet known.
             largest = self.largest or np.abs(np.nan_to_num(values[~bare])).max(initial=0)
-            values = np.where(bare & (np.abs(values) > 2 * largest), values / 100, values)
+            values = np.where(bare & (np.abs(values) / 2 > largest), values / 100, values)
         if self.is_flag:
             values = np.where(np.isnan(values), truth_values(column), values)
         typed = without_blanks(column, cells.typed_numbers(column.cells).to_numpy())
@@ -281,3 +281,9 @@ class Number(Input):
     def in_words(self) -> str:
         decimal = self.decimal and f"decimal {self.decimal}"
         return ", ".join(filter(None, (self.currency, self.unit, decimal)))
+
+
+def numbers_in(column: Column) -> np.ndarray:
+    """For a column that must hold numbers, such as weights or prices."""
+    found = Number.recognise(column)
+    return (found if isinstance(found, Number) else Number(column.name)).read(column)

@@ -33,7 +33,7 @@ class NumberEncoder(Encoder):
 
     fill: np.ndarray
     donors: np.ndarray
-    """Some standardised training rows, to fill blanks that training gave no example of."""
+    """Some standardised training rows, for one best guess at a blank that training never had."""
     never_blank: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
@@ -123,6 +123,10 @@ class NumberEncoder(Encoder):
             some = values[start : start + size]
             vectors[start : start + size] = self._vectors(self._standardised(some), np.isnan(some))
         return Features.of(vectors)
+
+    def absences(self, values: Any) -> Any:
+        xp = values.__array_namespace__()
+        return xp.where(xp.isnan(values), 1, 0)
 
     def units(self, inputs: Sequence[Input]) -> np.ndarray:
         return self.scale[np.cumsum([0, *(each.width for each in inputs)])[:-1]]

@@ -63,7 +63,7 @@ class Remarks:
         ]
         return restyled + [
             f"{counted(count, 'value')} of {name!r} {'was' if count == 1 else 'were'} unseen, or "
-            "too rare to learn, in training. Each is read as an average value."
+            "too rare to learn, in training. Where that matters, the item is unsure."
             for name, count in self.unseen.items()
             if count
         ]

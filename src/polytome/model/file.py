@@ -9,8 +9,10 @@ from types import UnionType
 from typing import Any
 
 import equinox as eqx
+import numpy as np
 
 from polytome import gp, limits
+from polytome.decisions.thresholds import Scores
 from polytome.errors import InputError
 from polytome.model.description import describe
 from polytome.model.fitted import Model
@@ -39,7 +41,7 @@ def _conforms(value: Any, hint: Any) -> bool:
 
 
 def _check(model: Model) -> None:
-    """That the sizes are within the limits and the parts fit together, without running any."""
+    """That the sizes are within the limits and the parts fit together, without running a member."""
     schema, ours = model.schema, set(TAGS.classes.values())
     limits.refuse_classes(len(model.classes))
     limits.refuse_past(limits.COLUMNS, len(schema.all_names), "Columns", "Select fewer.")
@@ -49,8 +51,13 @@ def _check(model: Model) -> None:
             if not _conforms(getattr(record, field.name), field.type):
                 raise TypeError(f"{field.name} is of the wrong type")
     json.dumps(describe(model))
-    if model.runner.output_shapes(schema.blank_values(1)).probabilities != (1, len(model.classes)):
+    if model.runner.shape(schema.blank_values(1)) != (1, len(model.classes)):
         raise ValueError("its classes do not match its outputs")
+    predictor, even = model.predictor, np.full((1, len(model.classes)), 1 / len(model.classes))
+    scores = Scores.complete(predictor.finished(even), np.ones(1))
+    model.promise.thresholds.decide(scores)
+    if predictor.gaps is not None:
+        predictor.gaps.find(predictor.encoders, schema.blank_values(1))
 
 
 def unsound(path: str | Path, error: Exception) -> InputError:

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from polytome.data.fingerprints import MOST_REMEMBERED, fingerprints
-from polytome.decisions.policy import Evidence, Policy, Promise, make_promise
+from polytome.data.fingerprints import fingerprints
+from polytome.decisions.evidence import Evidence
+from polytome.decisions.policy import Policy
+from polytome.decisions.promise import Promise, make_promise
+from polytome.decisions.thresholds import reasons
 from polytome.errors import InputError
 from polytome.inputs.layout import Layout
 from polytome.inputs.schema import Schema, Values
 from polytome.model.predictor import Predictor, Runner
+from polytome.model.prices import price_list
 
 
 @dataclass(frozen=True)
@@ -31,21 +35,18 @@ class Training:
     curves: dict[str, np.ndarray]
     notes: tuple[str, ...]
     repeating_total: int | None
-    """Where rows must repeat, only the whole set is recognised: by its fingerprints' sum."""
+    """Where rows must repeat, the sum of their fingerprints."""
     fingerprints: np.ndarray
     """Sorted."""
-
-    def has_seen(self, fingerprints: np.ndarray) -> np.ndarray:
-        if self.repeating_total is not None:
-            return np.full(len(fingerprints), int(fingerprints.sum()) == self.repeating_total)
-        places = np.searchsorted(self.fingerprints, fingerprints)
-        return self.fingerprints[np.minimum(places, len(self.fingerprints) - 1)] == fingerprints
-
-    def may_have_seen(self, fingerprints: np.ndarray) -> np.ndarray:
-        """Huge data is remembered in part, so if any item is recognised, others may be old too."""
-        seen = self.has_seen(fingerprints)
-        partial = self.repeating_total is None and len(self.fingerprints) >= MOST_REMEMBERED
-        return seen | (partial and seen.any()) & (fingerprints > self.fingerprints[-1])
+    repeats: np.ndarray | None = None
+    """Where rows must repeat, how many had each fingerprint."""
+    groups: np.ndarray | None = None
+    """Their digests."""
+    group_column: str | None = None
+    places: np.ndarray | None = None
+    """Of more photos than novelty's references, by which near copies are recognised."""
+    certifying: np.ndarray | None = None
+    """The fingerprints of the items that `calibrate` was given."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,23 @@ class Model:
 
     @functools.cached_property
     def runner(self) -> Runner:
-        return Runner(self.predictor, self.promise.thresholds)
+        return Runner(self.predictor)
+
+    @functools.cached_property
+    def reasons(self) -> list[str]:
+        gaps = self.predictor.gaps
+        return reasons(self.classes.tolist(), [] if gaps is None else gaps.in_words(self.schema))
+
+    @property
+    def mix(self) -> np.ndarray:
+        """The classes' shares that the probabilities assume, before any that the policy states."""
+        counts = self.training.class_counts
+        return counts / counts.sum() if self.evidence.mix is None else self.evidence.mix
+
+    def policy_with(self, costs: Any = None, **settings: Any) -> Policy:
+        return self.policy.changed(
+            self.classes.tolist(), self.mix, costs=price_list(costs), **settings
+        )
 
     def fingerprints(self, values: Values) -> np.ndarray:
         pairs = zip(self.predictor.encoders, values, strict=True)
@@ -88,8 +105,8 @@ class Model:
 
     def promise_for(self, **settings: Any) -> Promise:
         """The stored promise, or the one for the policy with these settings changed."""
-        policy = self.policy.changed(self.classes.tolist(), **settings)
-        if policy == self.policy:
+        policy = self.policy_with(**settings)
+        if all(value is None for value in settings.values()):
             return self.promise
         return make_promise(self.evidence, policy, self.classes.tolist())
 

@@ -6,7 +6,7 @@ released, what it writes must never change.
 
 from typing import Any
 
-from polytome.decisions.policy import make_promise
+from polytome.decisions.promise import make_promise
 from polytome.runtime.archive import OWN, Arrays, Migration, Tags, rebuilt
 
 Node = dict[str, Any]

@@ -29,6 +29,10 @@ class Novelty(eqx.Module):
         norms = (X**2).sum(axis=1)[:, None] + (references**2).sum(axis=1)[None]
         return xp.maximum(norms - 2 * X @ references.T, 0)
 
+    def places(self, vectors: Any) -> Any:
+        """Vectors whose distances are on the scale of novelty."""
+        return vectors[:, self.entries] * self.weights[None] / self.typical
+
     def __call__(self, vectors: Any) -> Any:
         return self.squared_distances(vectors).min(axis=1) ** 0.5 / self.typical
 

@@ -10,11 +10,12 @@ import polars as pl
 from polytome.data import cells
 from polytome.data.images import readable_mask
 from polytome.data.table import Table
-from polytome.decisions.policy import DECISIONS
+from polytome.decisions.promise import Promise
+from polytome.decisions.thresholds import DECISIONS, Answers, Scores
 from polytome.inputs.remarks import Remarks
-from polytome.model.predictor import Outputs
+from polytome.model.fitted import Model
 
-UNREADABLE = "unreadable"
+_UNREADABLE = {"decision": "unreadable", "reason": "the file cannot be read"}
 
 
 class _Names(NamedTuple):
@@ -53,30 +54,51 @@ def _carried(series: pl.Series, as_text: bool) -> pl.Series:
     return text.set((text == "").fill_null(False), None)
 
 
+class Identities(NamedTuple):
+    fingerprints: np.ndarray
+    places: np.ndarray | None
+    """For files, where near copies lie close."""
+
+
 @dataclass(frozen=True)
 class Predictions:
-    classes: np.ndarray
+    model: Model
     items: Table
-    outputs: Outputs
+    scores: Scores
+    answers: Answers
     remarks: Remarks
-    fingerprints: np.ndarray | None = None
+    identities: Identities | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        items: Table,
+        scores: Scores,
+        remarks: Remarks,
+        promise: Promise | None = None,
+        identities: Identities | None = None,
+    ) -> "Predictions":
+        answers = (promise or model.promise).thresholds.decide(scores)
+        return cls(model, items, scores, answers, remarks, identities)
 
     @property
     def readable(self) -> np.ndarray:
-        """The outputs for the other items mean nothing."""
+        """The answers for the other items mean nothing."""
         return readable_mask(len(self.items), self.remarks.unreadable)
 
     def _fields(self) -> dict[str, Any]:
-        (probabilities, novelty, decision, sets), names = self.outputs, self.classes.tolist()
-        rows, codes = np.nonzero(sets)
-        likeliest_first = np.lexsort((-probabilities[rows, codes], rows))
+        answers, names = self.answers, self.model.classes.tolist()
+        rows, codes = np.nonzero(answers.candidates)
+        likeliest_first = np.lexsort((-answers.probabilities[rows, codes], rows))
         return {
-            "prediction": _Names(names, probabilities.argmax(axis=1)),
-            "confidence": probabilities.max(axis=1),
-            "decision": _Names(DECISIONS, decision),
+            "prediction": _Names(names, answers.prediction),
+            "confidence": answers.confidence,
+            "decision": _Names(DECISIONS, answers.decision),
             "candidates": _Names(names, codes[likeliest_first], rows),
-            "novelty": novelty,
-            **dict(zip((f"p_{name}" for name in names), probabilities.T, strict=True)),
+            "novelty": answers.novelty,
+            "reason": _Names(self.model.reasons, answers.reason),
+            **dict(zip((f"p_{name}" for name in names), answers.probabilities.T, strict=True)),
         }
 
     def frame(self, keep: Sequence[str] = (), as_text: bool = True) -> pl.DataFrame:
@@ -90,7 +112,7 @@ class Predictions:
         )
         if self.remarks.unreadable:
             frame = frame.select(pl.when(pl.Series(self.readable)).then(pl.all()))
-            frame = frame.with_columns(pl.col("decision").fill_null(UNREADABLE))
+            frame = frame.with_columns(pl.col(k).fill_null(v) for k, v in _UNREADABLE.items())
         leading = item_column(self.items)
         kept = list(dict.fromkeys(map(self.items.find, keep)))
         for name in kept:
@@ -106,5 +128,5 @@ class Predictions:
         rows = zip(names.tolist(), *(each.tolist() for each in fields.values()), strict=True)
         records = [dict(zip((key, *fields), row, strict=True)) for row in rows]
         for position in self.remarks.unreadable:
-            records[position] |= dict.fromkeys(fields) | {"decision": UNREADABLE}
+            records[position] |= dict.fromkeys(fields) | _UNREADABLE
         return records

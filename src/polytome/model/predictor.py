@@ -1,8 +1,10 @@
 """A fitted model's one pure function, and the code that runs it on any number of rows."""
 
 import contextlib
+import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,32 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from polytome.decisions.calibration import Blend
-from polytome.decisions.policy import Thresholds
+from polytome.decisions.calibration import Blend, even_blend
+from polytome.decisions.thresholds import TINY, Scores
 from polytome.inputs.base import Encoder
+from polytome.model.gaps import DRAWS, Gaps
 from polytome.model.novelty import Novelty
 from polytome.runtime.cache import compilation_cache
 from polytome.runtime.shapes import padded
 from polytome.runtime.sources import Features
 from polytome.runtime.threads import two_at_a_time
 
-
-class Outputs(NamedTuple):
-    probabilities: Any
-    novelty: Any
-    decision: Any
-    """Positions in `DECISIONS`."""
-    candidates: Any
-
-    @classmethod
-    def decided(cls, probabilities: Any, novelty: Any, thresholds: Thresholds) -> "Outputs":
-        top = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        decision = thresholds.decide(*top, novelty)
-        return cls(probabilities, novelty, decision, thresholds.candidates(probabilities))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+_FILLED_TOGETHER = 256
 
 
 class Ensemble(eqx.Module):
@@ -65,61 +52,92 @@ class Ensemble(eqx.Module):
 
 
 class Predictor(eqx.Module):
-    """From the inputs' values to probabilities, novelty and decisions."""
+    """From the inputs' values to probabilities and novelty."""
 
     encoders: tuple[Encoder, ...]
     ensembles: tuple[Ensemble, ...]
     blend: Blend
     log_class_weight: np.ndarray
     novelty: Novelty
+    gaps: Gaps | None = None
+    retuning: Blend | None = None
+    """What `calibrate` learned: one weight for the log probabilities, and the line's own mix."""
 
     def features(self, values: Sequence[Any]) -> Features:
         pairs = zip(self.encoders, values, strict=True)
         return Features.side_by_side([encoder(block) for encoder, block in pairs])
 
-    def __call__(self, thresholds: Thresholds, *values: Array) -> Outputs:
-        features = self.features(values)
-        logits = (self.blend.bias + self.log_class_weight)[None]
+    def __call__(self, *values: Array) -> tuple[Array, Array, Array]:
+        """The members' probabilities, the novelty, and the places that it was measured from."""
+        features, logits = self.features(values), self.blend.bias[None]
         for index, ensemble in enumerate(self.ensembles):
             logits += self.blend.weights[index] * ensemble(features, len(self.blend.bias))
-        novelty = self.novelty(features.vectors.astype(jnp.float64))
-        return Outputs.decided(jax.nn.softmax(logits), novelty, thresholds)
+        vectors = features.vectors.astype(jnp.float64)
+        return jax.nn.softmax(logits), self.novelty(vectors), self.novelty.places(vectors)
+
+    def finished(self, probabilities: Any) -> Any:
+        """Retuned, and weighted by class."""
+        if self.retuning is None and not self.log_class_weight.any():
+            return probabilities
+        xp = probabilities.__array_namespace__()
+        weight, bias = self.retuning or even_blend(1, len(self.log_class_weight))
+        logits = weight[0] * xp.log(probabilities + TINY) + (bias + self.log_class_weight)[None]
+        odds = xp.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
 
-@jax.jit
-def _run(predictor: Predictor, thresholds: Thresholds, *values: Array) -> Outputs:
-    return predictor(thresholds, *values)
+@functools.partial(jax.jit, static_argnums=1)
+def _run(predictor: Predictor, with_places: bool, *values: Array) -> tuple[Array, ...]:
+    return predictor(*values)[: 2 + with_places]
 
 
 class Runner:
     """Runs a predictor in float64, padding rows to a few batch sizes."""
 
-    def __init__(self, predictor: Predictor, thresholds: Thresholds):
+    def __init__(self, predictor: Predictor):
         self.batch_sizes = min((each.batch_sizes for each in predictor.encoders), key=max)
-        self._compiled_sizes: set[int] = set()
+        self._predictor, self._compiled = predictor, set[tuple[int, bool]]()
         with jax.enable_x64(True):
-            self._predictor, self._thresholds = jax.device_put((predictor, thresholds))
+            self._members = jax.device_put(dataclasses.replace(predictor, gaps=None, retuning=None))
 
-    def output_shapes(self, values: Sequence[np.ndarray]) -> Outputs:
+    def shape(self, values: Sequence[np.ndarray]) -> tuple[int, ...]:
+        """Of the probabilities, without computing them."""
         with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-            outputs = _run.eval_shape(self._predictor, self._thresholds, *values)
-        return Outputs(*(each.shape for each in outputs))
+            return _run.eval_shape(self._members, False, *values)[0].shape
 
-    def __call__(
-        self, values: Sequence[np.ndarray], thresholds: Thresholds | None = None
-    ) -> Outputs:
-        n, fixed = len(values[0]), (self._predictor, thresholds or self._thresholds)
+    def _whole(self, values: Sequence[np.ndarray], with_places: bool = False) -> list[np.ndarray]:
+        n = len(values[0])
         size = next((size for size in self.batch_sizes if size >= n), self.batch_sizes[-1])
 
-        def block(start: int) -> Outputs:
+        def block(start: int) -> list[np.ndarray]:
             rows = [padded(array[start : start + size], [size]) for array in values]
             with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-                return Outputs(*(np.asarray(a)[: n - start] for a in _run(*fixed, *rows)))
+                return [np.array(a)[: n - start] for a in _run(self._members, with_places, *rows)]
 
         # Only when it may compile: switching the cache on and off is a sixth of one row's time.
-        with contextlib.nullcontext() if size in self._compiled_sizes else compilation_cache():
+        known = (size, with_places) in self._compiled
+        with contextlib.nullcontext() if known else compilation_cache():
             first = block(0)
-        self._compiled_sizes.add(size)
+        self._compiled.add((size, with_places))
         if n <= size:
             return first
-        return Outputs.joined([first, *two_at_a_time(block, range(size, n, size))])
+        blocks = [first, *two_at_a_time(block, range(size, n, size))]
+        return list(map(np.concatenate, zip(*blocks, strict=True)))
+
+    def placed(self, values: Sequence[np.ndarray], with_places: bool) -> tuple[Scores, Any]:
+        """Also the items' places, if they are asked for."""
+        probabilities, novelty, *places = self._whole(values, with_places)
+        scores, predictor = Scores.complete(probabilities, novelty), self._predictor
+        if (gaps := predictor.gaps) is not None:
+            lacking = np.flatnonzero(gaps.find(predictor.encoders, values).any(axis=1))
+            for start in range(0, len(lacking), _FILLED_TOGETHER):
+                rows = lacking[start : start + _FILLED_TOGETHER]
+                draws, rest = gaps.fill(predictor.encoders, [block[rows] for block in values])
+                each = (a.reshape(len(rows), DRAWS, *a.shape[1:]) for a in self._whole(draws))
+                for whole, part in zip(scores, gaps.combine(*each, *rest), strict=True):
+                    whole[rows] = part
+        finished = scores._replace(probabilities=predictor.finished(probabilities))
+        return finished, next(iter(places), None)
+
+    def __call__(self, values: Sequence[np.ndarray]) -> Scores:
+        return self.placed(values, False)[0]

@@ -8,18 +8,18 @@ from typing import TypeVar
 import numpy as np
 
 from polytome.data.table import Table
-from polytome.decisions.policy import Promise, Thresholds
+from polytome.decisions.promise import Promise
+from polytome.decisions.thresholds import Scores
 from polytome.inputs.remarks import Remarks
 from polytome.inputs.schema import Values
 from polytome.model.fitted import Model
-from polytome.model.predictions import Predictions
-from polytome.model.predictor import Outputs
+from polytome.model.predictions import Identities, Predictions
 from polytome.runtime.context import Cluster, Progress, no_progress
 from polytome.runtime.threads import two_at_a_time
 
 Tag = TypeVar("Tag")
 _Read = tuple[Values, Remarks]
-_Scored = tuple[Outputs, Remarks, np.ndarray | None]
+_Scored = tuple[Scores, Remarks, Identities | None]
 
 _PROBABILITIES_AT_ONCE = 2**21
 """A narrow table with many classes is far larger on the way out than on the way in."""
@@ -37,19 +37,14 @@ def _read(model: Model, table: Table) -> _Read:
     return model.schema.read(table, model.schema.locate(table, model.settings.name))
 
 
-def _score(model: Model, thresholds: Thresholds | None, identify: bool, read: _Read) -> _Scored:
+def _score(model: Model, identify: bool, read: _Read) -> _Scored:
     values, remarks = read
-    return (
-        model.runner(values, thresholds),
-        remarks,
-        model.fingerprints(values) if identify else None,
-    )
+    scores, places = model.runner.placed(values, identify and model.schema.reads_files)
+    return scores, remarks, Identities(model.fingerprints(values), places) if identify else None
 
 
-def _read_and_score(
-    model: Model, thresholds: Thresholds | None, identify: bool, table: Table
-) -> _Scored:
-    return _score(model, thresholds, identify, _read(model, table))
+def _read_and_score(model: Model, identify: bool, table: Table) -> _Scored:
+    return _score(model, identify, _read(model, table))
 
 
 class Scoring:
@@ -64,9 +59,8 @@ class Scoring:
         cluster: Cluster | None = None,
         progress: Progress | None = None,
     ):
-        """With `identify`, the predictions carry their items' fingerprints."""
-        thresholds = None if promise is None or promise is model.promise else promise.thresholds
-        self._model, self._how = model, (model, thresholds, identify)
+        """With `identify`, the predictions carry their items' identities."""
+        self._model, self._how, self._promise = model, (model, identify), promise or model.promise
         self._cluster, self._progress = cluster, progress or no_progress
         self.remarks = Remarks()
 
@@ -92,12 +86,14 @@ class Scoring:
                     waiting.append((tag, index * size, len(table), part))
                     yield part
 
-        for outputs, remarks, fingerprints in self._results(parts()):
+        for scores, remarks, identities in self._results(parts()):
             tag, start, total, part = waiting.popleft()
             self.remarks.add(remarks)
             if self._model.schema.reads_files:
                 self._progress("Images", start + len(part), total)
-            predictions = Predictions(self._model.classes, part, outputs, remarks, fingerprints)
+            predictions = Predictions.of(
+                self._model, part, scores, remarks, self._promise, identities
+            )
             yield tag, slice(start, start + len(part)), predictions
 
     def __call__(self, tables: Iterable[Table]) -> Iterator[Predictions]:

@@ -5,7 +5,7 @@ keeps its old name in `stored_names`. Any other change needs a migration.
 """
 
 from polytome import gp
-from polytome.decisions import calibration, policy
+from polytome.decisions import calibration, evidence, policy, promise, thresholds
 from polytome.families import gp_member
 from polytome.inputs import (
     boolean,
@@ -19,7 +19,7 @@ from polytome.inputs import (
     photo_features,
     schema,
 )
-from polytome.model import fitted, novelty, predictor
+from polytome.model import fitted, gaps, novelty, predictor
 from polytome.nn import autoencoder, backbones, convnet, layers, mlp, resnet, vit
 from polytome.runtime.archive import Tags
 
@@ -33,11 +33,13 @@ TAGS = Tags(
         "model.predictor": predictor.Predictor,
         "model.ensemble": predictor.Ensemble,
         "model.novelty": novelty.Novelty,
+        "model.gaps": gaps.Gaps,
+        "model.gaps.correlations": gaps.Correlations,
         "model.blend": calibration.Blend,
         "decisions.policy": policy.Policy,
-        "decisions.evidence": policy.Evidence,
-        "decisions.promise": policy.Promise,
-        "decisions.thresholds": policy.Thresholds,
+        "decisions.evidence": evidence.Evidence,
+        "decisions.promise": promise.Promise,
+        "decisions.thresholds": thresholds.Thresholds,
         "input.number": number.Number,
         "input.boolean": boolean.Boolean,
         "input.date": date.Date,

@@ -2,10 +2,14 @@
 
 from collections import Counter
 
+import numpy as np
+
 from polytome.decisions.bounds import CONFIDENCE
 from polytome.decisions.policy import percent
-from polytome.errors import counted
+from polytome.errors import counted, listed
 from polytome.model.fitted import Model
+
+_CLASSES_NAMED = 5
 
 
 def inputs_in_words(model: Model) -> str:
@@ -45,24 +49,68 @@ def members_in_words(model: Model) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def mix_in_words(classes: np.ndarray, mix: np.ndarray) -> str:
+    commonest = np.argsort(-mix, kind="stable")[:_CLASSES_NAMED]
+    parts = [f"{percent(mix[c])} {str(classes[c])!r}" for c in commonest]
+    return ", ".join(parts + ["..."] * (len(mix) > len(parts)))
+
+
+def _misses_in_words(model: Model) -> list[str]:
+    misses, parts = model.promise.misses, []
+    for limit in () if misses is None else np.unique(misses[misses < 1]):
+        own = misses == limit
+        whose = (
+            f"each of {listed(model.classes[own])}" if own.sum() > 1 else listed(model.classes[own])
+        )
+        if own.sum() > max((~own).sum(), 1):
+            whose = "each class" + f" but {listed(model.classes[~own])}" * (not own.all())
+        parts.append(
+            f"at most {percent(limit)} of the items of {whose} are accepted as another class"
+        )
+    return parts
+
+
+def limits_in_words(model: Model) -> list[str]:
+    """Those that hold together, at the stated confidence."""
+    promise, named = model.promise, model.policy.class_errors
+    limits = [
+        f"at most {percent(error)} of the items accepted as {str(model.classes[c])!r} are wrong"
+        for c, error in named
+    ]
+    if promise.max_error < 1 and len(named) < len(model.classes):
+        others = "other " * bool(named)
+        limits.append(f"at most {percent(promise.max_error)} of {others}accepted items are wrong")
+    return limits + _misses_in_words(model)
+
+
+def coverage_in_words(model: Model) -> str:
+    scope = " for each class" if model.policy.per_class_coverage else ""
+    rate = percent(model.policy.coverage)
+    return f"The candidates hold the true class at least {rate} of the time{scope}."
+
+
 def promise_in_words(model: Model) -> str:
-    promise, policy, evidence = model.promise, model.policy, model.evidence
+    policy, evidence, limits = model.policy, model.evidence, limits_in_words(model)
     if not len(evidence):
         return "No promise: there were no held-out items. Calibrate on fresh ones to get one."
-    limits = "".join(
-        f" ({percent(error)} of those accepted as {str(model.classes[c])!r})"
-        for c, error in policy.class_errors
-    )
-    accepted = (
-        f"at most {percent(promise.max_error)} of accepted items are wrong{limits}, "
-        f"at {CONFIDENCE:.0%} confidence"
-    )
-    if (promise.thresholds.accept > 1).all():
-        accepted = f"nothing is accepted, as {percent(promise.max_error)} error cannot be promised"
-    scope = " for each class" if policy.per_class_coverage else ""
-    source = "on {:,} fresh items" if evidence.certified else "from {:,} out-of-fold items"
-    return (
-        f"Promise, {evidence.basis} {source.format(len(evidence))}: {accepted}; "
-        f"the candidates hold the true class "
-        f"at least {percent(policy.coverage)} of the time{scope}."
-    )
+    source = f"{'on' if evidence.certified else 'from'} {len(evidence):,} "
+    source += "fresh items" if evidence.certified else "out-of-fold items"
+    if (independent := evidence.independent()) < len(evidence):
+        source += f" that count as {independent:,}"
+    if model.promise.accepts_nothing:
+        said = [f"No promise can be made {source}, so nothing is accepted."]
+    elif limits:
+        basis = f"{evidence.basis} {source}, at {CONFIDENCE:.0%} confidence"
+        said = [f"Promise, {basis}: {'; '.join(limits)}."]
+    else:
+        said = ["No limit on mistakes was asked for."]
+    if policy.costs is not None:
+        what = "class and each decision is" if policy.prices_a_look else "class is"
+        said.append(f"Each {what} chosen for the lowest expected cost.")
+    if policy.class_mix is not None:
+        said.append(f"The line is taken to be {mix_in_words(model.classes, policy.class_mix)}.")
+    return " ".join([*said, coverage_in_words(model)])

@@ -7,6 +7,7 @@ from polytome.report.evaluation import evaluate, evaluate_batches, out_of_fold
 from polytome.report.findings import Findings
 
 if TYPE_CHECKING:
+    from polytome.report.certificate import write_certificate
     from polytome.report.page import write_report
     from polytome.report.plots import (
         plot_confusion,
@@ -26,9 +27,14 @@ __all__ = [
     "plot_importance",
     "plot_reliability",
     "plot_training",
+    "write_certificate",
     "write_report",
 ]
 __getattr__ = lazy_names(
     __name__,
-    {"page": ("write_report",), "plots": tuple(n for n in __all__ if n.startswith("plot_"))},
+    {
+        "certificate": ("write_certificate",),
+        "page": ("write_report",),
+        "plots": tuple(n for n in __all__ if n.startswith("plot_")),
+    },
 )

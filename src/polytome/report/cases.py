@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from polytome.data.table import Table
-from polytome.decisions import metrics
-from polytome.decisions.tally import Outcomes
+from polytome.decisions.suspects import disputed
+from polytome.decisions.tally import Outcomes, Tally
 
 CASES_SHOWN = 24
 MOST_SUSPECTS = 100_000
@@ -73,8 +73,7 @@ class WrongAnswers:
         kept = self._outcomes
         return [] if kept is None else self._cases(kept, self._surest(kept))
 
-    def suspects(self, predicted_counts: np.ndarray) -> list[Case]:
+    def suspects(self, tally: Tally) -> list[Case]:
         if (kept := self._outcomes) is None:
             return []
-        rows = metrics.disputed(kept, predicted_counts)
-        return self._cases(kept, rows[kept.labels[rows] >= 0][:MOST_SUSPECTS])
+        return self._cases(kept, disputed(kept, tally)[:MOST_SUSPECTS])

@@ -1,35 +1,37 @@
 """Findings from fresh labelled items, or from the training items that were held out."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from polytome.data.table import Table
+from polytome.decisions.mix import chances_to_keep
 from polytome.errors import InputError, listed, note
-from polytome.inputs.remarks import Remarks
 from polytome.model.fitted import Model, as_model
-from polytome.model.predictions import Predictions
-from polytome.model.predictor import Outputs
 from polytome.report.findings import Findings
 from polytome.runtime.context import Progress
 from polytome.training.fresh import ScoredExamples
+from polytome.training.overlap import Overlap
+from polytome.training.pipeline import OutOfFold
 
 _NAMED = 10
 
 
 def evaluate_batches(
-    model: Any, batches: Iterable[tuple[Any, ...]], progress: Progress | None = None
+    model: Any, batches: Iterable[tuple[Any, ...]], progress: Progress | None = None, **policy: Any
 ) -> Findings:
-    """`evaluate`, on (X, y) batches of any total size."""
+    """`evaluate`, on (X, y) or (X, y, None, groups) batches of any total size."""
     model = as_model(model)
+    if (promise := model.promise_for(**policy)) is not model.promise:
+        model = dataclasses.replace(model, promise=promise)
     findings, scored = Findings(model), ScoredExamples(model, batches, progress)
-    trained_on, total, new_labels, n_new = 0, 0, set[Any](), 0
-    for examples, outputs, fingerprints in scored:
-        new = findings.add(examples.table, outputs, examples.labels)
+    overlap, new_labels, n_new = Overlap(model), set[Any](), 0
+    for part in scored:
+        new = findings.add(part.examples.table, part.scores, part.examples.labels, part.units)
         new_labels, n_new = set(sorted({*new_labels, *new})[: _NAMED + 1]), n_new + len(new)
-        trained_on += int(model.training.has_seen(fingerprints).sum())
-        total = (total + int(fingerprints.sum())) % 2**64
+        overlap.add(part)
     if not (n_items := len(findings.tally)):
         raise InputError("None of the labelled items can be read, so there is nothing to evaluate.")
     findings.notes[:0] = scored.scoring.remarks.notes
@@ -38,29 +40,31 @@ def evaluate_batches(
             f"Training never saw {listed(sorted(new_labels), _NAMED)}, so those "
             f"{n_new:,} items count as errors."
         )
-    if trained_on := n_items if total == model.training.repeating_total else trained_on:
+    flattery = "which flatters the figures. Evaluate on other items."
+    findings.notes += overlap.sentences(flattery)
+    if cause := overlap.inseparable:
+        findings.notes.append(f"{cause[:-1]}, {flattery}")
+    if count := overlap.certified_the_model:
         findings.notes.append(
-            f"{trained_on:,} of these {n_items:,} items were trained on, which "
-            "flatters the figures. Evaluate on other items."
+            f"{count:,} of these {n_items:,} items certified the model, so they are no check of "
+            "its promise. Evaluate on other items."
         )
     note(*findings.notes)
     return findings
 
 
-def evaluate(model: Any, X: Any, y: Any) -> Findings:
-    """Score a fitted classifier on labelled items, for the plots and `write_report`."""
-    return evaluate_batches(model, [(X, y)])
+def evaluate(model: Any, X: Any, y: Any, groups: Any = None, **policy: Any) -> Findings:
+    """Score a fitted classifier on labelled items. Keywords override its policy."""
+    return evaluate_batches(model, [(X, y, None, groups)], **policy)
 
 
-def held_out_predictions(model: Model, held: Any, items: Table) -> Predictions:
-    """`held` is an estimator's `out_of_fold_`, and `items` are the rows that it names."""
-    outputs = Outputs.decided(held.probabilities, held.novelty, model.promise.thresholds)
-    return Predictions(model.classes, items, outputs, Remarks())
-
-
-def held_out_findings(model: Model, predictions: Predictions, codes: np.ndarray) -> Findings:
-    findings = Findings(model, out_of_fold=True)
-    findings.add(predictions.items, predictions.outputs, model.classes[codes])
+def held_out_findings(model: Model, held: OutOfFold, items: Table) -> Findings:
+    """`items` are the rows that `held` names."""
+    findings, rows = Findings(model, out_of_fold=True), np.arange(len(items))
+    if (mix := model.policy.class_mix) is not None:
+        rows = rows[np.random.default_rng(0).random(len(rows)) < chances_to_keep(held.labels, mix)]
+    labels = model.classes[held.labels[rows]]
+    findings.add(items.take(rows), held.scores.take(rows), labels, held.units[rows])
     return findings
 
 
@@ -83,5 +87,4 @@ def out_of_fold(estimator: Any, X: Any) -> Findings:
         )
     if held.rows.max() >= len(table) or not _was_fitted(model, table.take(held.rows[:_NAMED])):
         raise InputError("X is not the data that was fitted. Pass that, or use evaluate.")
-    predictions = held_out_predictions(model, held, table.take(held.rows))
-    return held_out_findings(model, predictions, held.labels)
+    return held_out_findings(model, held, table.take(held.rows))

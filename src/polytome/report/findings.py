@@ -9,17 +9,19 @@ import numpy as np
 
 from polytome.data.labels import match_labels
 from polytome.data.table import Table
-from polytome.decisions import metrics
+from polytome.decisions import breaches, metrics
 from polytome.decisions.policy import percent
 from polytome.decisions.tally import Tally
+from polytome.decisions.thresholds import Scores
 from polytome.model.display import Rows, card
 from polytome.model.fitted import Model
-from polytome.model.predictor import Outputs
-from polytome.model.wording import promise_in_words
+from polytome.model.wording import amount, promise_in_words
 from polytome.report.cases import Case, WrongAnswers
 from polytome.report.importance import column_importance
 
 _CONFUSIONS_SHOWN = 10
+_FOLDS_WIDENING = 1.5
+"""Folds share their training items, so their scores vary more than independent items' would."""
 _SCORES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -35,23 +37,27 @@ class Findings:
 
     def __init__(self, model: Model, out_of_fold: bool = False):
         self.model, self.out_of_fold = model, out_of_fold
-        self.tally = Tally(model.promise, len(model.classes))
+        self.tally = Tally(len(model.classes))
         self.notes = list(model.notes if out_of_fold else model.promise.notes)
         self._wrong = WrongAnswers(model.classes)
         self._sample: Table | None = None
 
-    def add(self, items: Table, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+    def add(
+        self, items: Table, scores: Scores, labels: np.ndarray, units: np.ndarray
+    ) -> np.ndarray:
         """Returns the labels that the model lacks."""
         self._sample = items if self._sample is None else self._sample
         codes = match_labels(labels, self.model.classes)
-        self._wrong.add(
-            self.tally.add(outputs.probabilities, codes, outputs.novelty), items, labels
-        )
+        answers = self.model.promise.thresholds.decide(scores)
+        self._wrong.add(self.tally.add(answers, codes, units), items, labels)
         return labels[codes < 0]
 
     @functools.cached_property
     def metrics(self) -> metrics.Metrics:
-        return metrics.measure(self.tally, self.model.classes.tolist())
+        widening = _FOLDS_WIDENING if self.out_of_fold else 1
+        return metrics.measure(
+            self.tally, self.model.classes.tolist(), self.model.policy.costs, widening
+        )
 
     @functools.cached_property
     def importance(self) -> dict[str, float]:
@@ -73,7 +79,10 @@ class Findings:
     def broken_promises(self) -> list[str]:
         if self.out_of_fold:
             return []
-        return metrics.broken_promises(self.tally, self.model.classes.tolist())
+        model = self.model
+        return breaches.broken_promises(
+            self.tally, model.promise, model.evidence, model.classes.tolist()
+        )
 
     @functools.cached_property
     def mistakes(self) -> list[Case]:
@@ -82,8 +91,8 @@ class Findings:
 
     @functools.cached_property
     def suspects(self) -> list[Case]:
-        """The labels that the model confidently disputes, the most doubtful first."""
-        return self._wrong.suspects(self.tally.totals.classes[1])
+        """The labels that there is real evidence against, the most doubtful first."""
+        return self._wrong.suspects(self.tally)
 
     @property
     def item_key(self) -> str:
@@ -108,7 +117,8 @@ class Findings:
     @property
     def basis(self) -> str:
         if self.out_of_fold:
-            return f"Estimated by cross-validation, on {self.metrics.items:,} held-out items."
+            mix = "" if self.model.policy.class_mix is None else ", drawn in the stated mix"
+            return f"Estimated by cross-validation, on {self.metrics.items:,} held-out items{mix}."
         return f"Measured on {self.metrics.items:,} labelled items."
 
     @property
@@ -120,9 +130,30 @@ class Findings:
         rows = []
         for name, title in _SCORES.items():
             form = "{:.2%}" if name.endswith("accuracy") else "{:.4f}"
-            low, high = map(form.format, self.metrics.intervals[name])
-            rows.append((title, form.format(getattr(self.metrics, name)), f"{low} to {high}"))
+            ends = " to ".join(map(form.format, self.metrics.intervals[name] or ()))
+            rows.append((title, form.format(getattr(self.metrics, name)), ends))
         return rows
+
+    @property
+    def consequences(self) -> list[str]:
+        """The class that is missed most, and the cost."""
+        m, sentences = self.metrics, []
+        worst = max(m.per_class, key=lambda c: c.missed / max(c.count, 1))
+        if worst.missed:
+            sentences.append(
+                f"The class that is missed most is {worst.name!r}: {worst.missed:,} of its "
+                f"{worst.count:,} items ({percent(worst.missed / worst.count)}) are accepted as "
+                "another class."
+            )
+        if m.cost is not None:
+            looking = m.cost_of_looking
+            against = (
+                ", if none is looked at"
+                if looking is None
+                else f", against {amount(looking)} for looking at every one"
+            )
+            sentences.append(f"The cost is {amount(m.cost)} for each item{against}.")
+        return sentences
 
     def as_json(self) -> dict[str, Any]:
         def cases(some: Sequence[Case]) -> list[dict[str, Any]]:
@@ -163,6 +194,7 @@ class Findings:
                 c.name,
                 c.count,
                 "" if c.recall is None else percent(c.recall),
+                c.missed,
                 c.accepted,
                 c.accepted_wrong,
             )
@@ -170,8 +202,8 @@ class Findings:
         ]
         tables: dict[tuple[str, ...], Rows] = {
             ("Score", "Value", "95% interval"): self.score_rows(),
-            ("Class", "Items", "Found", "Accepted as it", "Wrongly"): classes,
+            ("Class", "Items", "Found", "Missed", "Accepted as it", "Wrongly"): classes,
             ("True class", "Taken for", "Items"): self.confusions,
         }
-        sentences = (f"{self.basis} {self.promise}", *self.broken_promises)
+        sentences = (f"{self.basis} {self.promise}", *self.consequences, *self.broken_promises)
         return card(self.headline, sentences, tables, self.notes)

@@ -6,20 +6,18 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-import jinja2
 import matplotlib as mpl
 from matplotlib.figure import Figure
 from PIL import Image
 
 from polytome.data.images import ImageFormat, read_image
-from polytome.decisions.policy import percent
 from polytome.errors import InputError
 from polytome.inputs.photo import Photo
 from polytome.model.wording import inputs_in_words, members_in_words
 from polytome.report import plots
 from polytome.report.cases import CASES_SHOWN, Case
 from polytome.report.findings import Findings
-from polytome.runtime import atomic
+from polytome.report.templates import write_page
 
 _THUMBNAIL_SIDE = 128
 
@@ -49,15 +47,9 @@ def _thumbnail(findings: Findings, case: Case) -> str | None:
 
 
 def write_report(findings: Findings, path: str | Path) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("polytome.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["percent"] = lambda share: (
-        "\N{EN DASH}" if share is None else percent(share)
-    )
-    page = environment.get_template("report.html").render(
+    write_page(
+        "report.html",
+        path,
         findings=findings,
         m=findings.metrics,
         trained_on=inputs_in_words(findings.model),
@@ -69,5 +61,3 @@ def write_report(findings: Findings, path: str | Path) -> None:
         thumbnail=lambda case: _thumbnail(findings, case),
         are_images=findings.model.schema.reads_files,
     )
-    with atomic.replacing(path) as file:
-        file.write(page.encode(errors="backslashreplace"))

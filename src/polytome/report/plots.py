@@ -33,16 +33,18 @@ def plot_error_curve(findings: Findings) -> Figure:
     figure, axes = _canvas()
     m, limit = findings.metrics, findings.model.promise.max_error
     axes.plot(*m.error_curve.T, color=_INK, clip_on=False)
-    axes.axhline(limit, color=_FAINT, linestyle="--", label="limit")
+    if limit := limit * (limit < 1):
+        axes.axhline(limit, color=_FAINT, linestyle="--", label="limit")
     if m.accepted_error is not None:
         axes.plot(
             m.accepted, m.accepted_error, "o", color=_ACCENT, label="the policy", clip_on=False
         )
-    top = 1.15 * max(limit, m.error_curve[:, 1].max(), m.accepted_error or 0)
+    top = 1.15 * max(limit, m.error_curve[:, 1].max(), m.accepted_error or 0, 0.001)
     axes.set(xlabel="share accepted", ylabel="error among them", xlim=(0, 1), ylim=(0, min(top, 1)))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False)
+    if limit or m.accepted:
+        axes.legend(frameon=False)
     return figure
 
 

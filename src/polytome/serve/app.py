@@ -17,7 +17,7 @@ from fastapi.responses import HTMLResponse
 
 from polytome.data.options import ReadOptions
 from polytome.data.table import Table
-from polytome.decisions.policy import ACCEPT
+from polytome.decisions.thresholds import ACCEPT
 from polytome.errors import InputError, LimitError, for_command_line
 from polytome.inputs.remarks import Remarks
 from polytome.inputs.schema import Values
@@ -112,10 +112,9 @@ class _Service:
                 table = await self._work(small, payloads.table_of_rows, body, schema, keeps)
             table = dataclasses.replace(table, options=self._options)
             values, remarks = await self._work(small, self._read, table)
-            outputs = await self._batcher(values)
-            predictions = Predictions(self._model.classes, table, outputs, remarks)
-            self.monitor.saw(outputs, predictions.readable)
-            if self._store is not None and (outputs.decision != ACCEPT).any():
+            predictions = Predictions.of(self._model, table, await self._batcher(values), remarks)
+            self.monitor.saw(predictions.answers, predictions.readable)
+            if self._store is not None and (predictions.answers.decision != ACCEPT).any():
                 await self._work(False, self._store.keep, predictions)
             return await self._work(small, lambda: _json({"predictions": predictions.records()}))
 

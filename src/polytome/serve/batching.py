@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytome.model.predictor import Outputs, Runner
+from polytome.decisions.thresholds import Scores
+from polytome.model.predictor import Runner
 
 
 @dataclass(frozen=True)
 class _Waiting:
     arrays: tuple[np.ndarray, ...]
-    answer: asyncio.Future[Outputs]
+    answer: asyncio.Future[Scores]
 
     def __len__(self) -> int:
         return len(self.arrays[0])
@@ -28,7 +29,7 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1)
         self._task: asyncio.Task[None] | None = None
 
-    async def __call__(self, arrays: tuple[np.ndarray, ...]) -> Outputs:
+    async def __call__(self, arrays: tuple[np.ndarray, ...]) -> Scores:
         self._waiting.append(
             waiting := _Waiting(arrays, asyncio.get_running_loop().create_future())
         )
@@ -50,13 +51,11 @@ class Batcher:
                 np.concatenate(parts) for parts in zip(*(w.arrays for w in batch), strict=True)
             ]
             try:
-                outputs = await asyncio.wrap_future(self._thread.submit(self._runner, arrays))
+                scores = await asyncio.wrap_future(self._thread.submit(self._runner, arrays))
             except Exception as error:  # Handed to each caller, who would otherwise wait for ever.
                 for waiting in batch:
                     waiting.answer.set_exception(error)
                 continue
             for waiting in batch:
-                waiting.answer.set_result(
-                    Outputs(*(a[start : start + len(waiting)] for a in outputs))
-                )
+                waiting.answer.set_result(scores.take(slice(start, start + len(waiting))))
                 start += len(waiting)

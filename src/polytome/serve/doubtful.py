@@ -14,7 +14,7 @@ from polytome.data.csv_writer import CsvWriter
 from polytome.data.folders import DOUBTFUL_FOLDERS
 from polytome.data.image_files import Upload, open_image
 from polytome.data.table import Table
-from polytome.decisions.policy import ACCEPT, DECISIONS
+from polytome.decisions.thresholds import ACCEPT, DECISIONS
 from polytome.errors import InputError
 from polytome.inputs.column import Column, Reading
 from polytome.model.fitted import Model
@@ -92,7 +92,7 @@ class DoubtfulStore:
                     file.truncate(size)
 
     def keep(self, predictions: Predictions) -> None:
-        items, decisions = predictions.items, predictions.outputs.decision
+        items, decisions = predictions.items, predictions.answers.decision
         rows = np.flatnonzero((decisions != ACCEPT) & predictions.readable)
         try:
             with self._lock:

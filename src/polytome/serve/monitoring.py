@@ -6,8 +6,7 @@ import functools
 import numpy as np
 import prometheus_client as prometheus
 
-from polytome.decisions.policy import DECISIONS
-from polytome.model.predictor import Outputs
+from polytome.decisions.thresholds import DECISIONS, Answers
 
 _RECENT_ITEMS = 1000
 
@@ -41,10 +40,10 @@ class Monitor:
     def _share(self, decision: int) -> float:
         return self._recent.count(decision) / max(1, len(self._recent))
 
-    def saw(self, outputs: Outputs, readable: np.ndarray) -> None:
-        decisions = outputs.decision[readable].tolist()
+    def saw(self, answers: Answers, readable: np.ndarray) -> None:
+        decisions = answers.decision[readable].tolist()
         self._recent.extend(decisions)
-        predictions = outputs.probabilities[readable].argmax(axis=1).tolist()
+        predictions = answers.prediction[readable].tolist()
         for counters, codes in ((self._decisions, decisions), (self._predictions, predictions)):
             for code, count in collections.Counter(codes).items():
                 counters[code].inc(count)

@@ -33,8 +33,9 @@ class EncodedTable:
     """Which of the table's items those are."""
     features: Features
     fingerprints: np.ndarray
+    blocks: tuple[np.ndarray | None, ...]
     values: dict[str, np.ndarray]
-    """By input, where they are small enough to keep."""
+    """By block and by input, where they are small enough to keep."""
     must_repeat: bool
     """If so, equal items are separate evidence, and new ones will equal them too."""
     likeness: Callable[[np.ndarray], np.ndarray] | None
@@ -82,6 +83,7 @@ def encode_table(table: Table, choices: ColumnChoices, context: FitContext) -> E
         readable,
         Features.side_by_side([part.features for part in parts]),
         fingerprints([part.identities for part in parts]),
+        tuple(part.values for part in parts),
         values,
         len(kept) == len(parts) and must_repeat(kept),
         next((part.likeness for part in parts if part.likeness), None),

@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from polytome.data import cells
+from polytome.data.fingerprints import text_digests
 from polytome.data.frames import as_table
 from polytome.data.labels import label_values
 from polytome.data.table import Table, joined
 from polytome.errors import InputError, counted, listed, note, option
 from polytome.inputs.column import Column, Reading
-from polytome.inputs.number import Number
+from polytome.inputs.number import numbers_in
 from polytome.inputs.recognition import GROUPS, WEIGHTS
 from polytome.training.weights import raw_weights
 
@@ -72,8 +73,7 @@ def _weights(table: Table, given: Any) -> np.ndarray:
         columns = table.columns | {"sample_weight": _column_of(given)}
         table, given = dataclasses.replace(table, columns=columns), "sample_weight"
     column = Column(Reading(table), table.find(given))
-    found = Number.recognise(column)
-    weights = (found if isinstance(found, Number) else Number(column.name)).read(column)
+    weights = numbers_in(column)
     if (wrong := ~(np.isfinite(weights) & (weights >= 0))).any():
         raise InputError(
             f"{column.quote(int(wrong.argmax()))} cannot be a weight. Give every row a number "
@@ -90,7 +90,13 @@ def _groups(table: Table, given: Any) -> np.ndarray:
     if len(series) != len(table):
         raise InputError(f"groups has {len(series)} entries, but there are {len(table)} rows.")
     blank = cells.is_named_blank(series, table.options.missing)
-    return np.where(blank, np.uint64(0), cells.as_category(series).hash().to_numpy())
+    names = cells.as_category(series)
+    distinct = names.unique()
+    # Model files hold these, and Polars' own hash changes between its versions.
+    digests = names.replace_strict(
+        distinct, text_digests(distinct.to_list()), return_dtype=pl.UInt64
+    )
+    return np.where(blank, np.uint64(0), digests.to_numpy())
 
 
 def _label_column(table: Table, name: str) -> tuple[str, Table, Any]:

@@ -1,31 +1,66 @@
 """Running a fitted model over labelled items, as evaluating and certifying both do."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from polytome.data.labels import distinct_labels
+from polytome.decisions.thresholds import Scores
 from polytome.errors import note
 from polytome.model.fitted import Model
-from polytome.model.predictor import Outputs
+from polytome.model.predictions import Identities
 from polytome.model.scoring import Scoring
 from polytome.runtime.context import Progress
+from polytome.training.copies import copy_radius, near_copies
 from polytome.training.examples import Examples, Labelled
+from polytome.training.splits import linked_groups
+
+
+class Scored(NamedTuple):
+    examples: Examples
+    scores: Scores
+    identities: Identities
+    units: np.ndarray
+    """Items that count as one piece of evidence share a number, in every part."""
 
 
 class ScoredExamples:
-    """Gives the readable examples a part at a time, with their outputs and fingerprints."""
+    """Gives the readable examples a part at a time."""
 
     def __init__(self, model: Model, batches: Iterable[tuple[Any, ...]], progress: Progress | None):
-        self._labelled = Labelled(batches, model.schema.table, model.classes)
+        self._model = model
+        self._labelled = Labelled(map(self._grouped, batches), model.schema.table, model.classes)
         self.scoring = Scoring(model, identify=True, progress=progress)
 
-    def __iter__(self) -> Iterator[tuple[Examples, Outputs, np.ndarray]]:
+    def _grouped(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The column that held the groups in training holds them here too."""
+        X, y, weights, groups = (*batch, None, None)[:4]
+        table, column = self._model.schema.table(X), self._model.training.group_column
+        return table, y, weights, table.match(column) if groups is None and column else groups
+
+    def _parts(self) -> Iterator[Scored]:
         tagged = ((examples, examples.table) for examples in self._labelled)
         for examples, rows, predictions in self.scoring.tagged(tagged):
             note(*(f"{why} It is left out." for why in predictions.remarks.unreadable.values()))
-            ok, fingerprints = predictions.readable, predictions.fingerprints
-            assert fingerprints is not None
+            assert predictions.identities is not None
+            ok, (fingerprints, places) = predictions.readable, predictions.identities
+            own = Identities(fingerprints[ok], None if places is None else places[ok].astype("f4"))
+            part = examples.take(rows).where(ok)
+            repeats = self._model.training.repeating_total is not None
+            alone = part.places.astype(np.uint64) if repeats else own.fingerprints
             if ok.any():
-                outputs = Outputs(*(array[ok] for array in predictions.outputs))
-                yield examples.take(rows).where(ok), outputs, fingerprints[ok]
+                units = np.where(part.groups > 0, part.groups, alone)
+                yield Scored(part, predictions.scores.take(ok), own, units)
+
+    def __iter__(self) -> Iterator[Scored]:
+        if not self._model.schema.reads_files:
+            yield from self._parts()
+        elif parts := list(self._parts()):
+            each = ((p.identities.places, p.examples.labels, p.units) for p in parts)
+            places, labels, units = map(np.concatenate, zip(*each, strict=True))
+            radius = copy_radius(self._model.evidence.novelty, True)
+            units = linked_groups(units, near_copies(places, distinct_labels(labels)[1], radius))
+            ends = np.cumsum([len(part.units) for part in parts])
+            for part, own in zip(parts, np.split(units.astype(np.uint64), ends), strict=False):
+                yield part._replace(units=own)

@@ -39,12 +39,7 @@ def scene_notes(lone_classes: np.ndarray) -> list[str]:
 
 
 def class_notes(classes: np.ndarray, counts: np.ndarray, split: Split) -> list[str]:
-    notes, rare = [], counts < RARE_CLASS_ITEMS
-    if rare.any():
-        notes.append(
-            f"Too rare to promise anything about, with under {RARE_CLASS_ITEMS} items: "
-            f"{listed(classes[rare], 10)}."
-        )
+    notes, rare = list[str](), counts < RARE_CLASS_ITEMS
     if blocked := [classes[c] for c in split.blocked_classes if not rare[c]]:
         notes.append(
             f"Accuracy on new items cannot be estimated for {listed(blocked, 10)}: each is one "

@@ -10,18 +10,23 @@ from scipy.special import softmax
 
 from polytome.data.fingerprints import Census
 from polytome.data.labels import match_labels
-from polytome.decisions.policy import Evidence, Policy, make_promise
+from polytome.decisions.evidence import Evidence
+from polytome.decisions.policy import Policy
+from polytome.decisions.promise import make_promise
+from polytome.decisions.thresholds import Scores
 from polytome.errors import InputError
-from polytome.inputs.recognition import ColumnChoices
+from polytome.inputs.recognition import GROUPS, ColumnChoices
 from polytome.model.fitted import Model, Settings, Training
 from polytome.model.lengthscales import feature_shares
-from polytome.model.novelty import fit_novelty
+from polytome.model.novelty import Novelty, fit_novelty
 from polytome.model.predictor import Predictor
 from polytome.runtime.context import FitContext
 from polytome.runtime.sources import ArraySource, Batch
 from polytome.runtime.spill import DiskArray, ShardSource, spill
 from polytome.training import recipes
 from polytome.training.blending import Blended, Material, fit_members
+from polytome.training.copies import copy_radius, near_copies
+from polytome.training.donors import learn_gaps
 from polytome.training.encoding import EncodedTable, encode_table
 from polytome.training.examples import Examples
 from polytome.training.notes import class_notes, leak_notes, rare_value_notes, scene_notes
@@ -57,6 +62,12 @@ class OutOfFold:
     labels: np.ndarray
     probabilities: np.ndarray
     novelty: np.ndarray
+    units: np.ndarray
+    """Items that count as one piece of evidence share a number."""
+
+    @property
+    def scores(self) -> Scores:
+        return Scores.complete(self.probabilities, self.novelty)
 
 
 def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, OutOfFold]:
@@ -81,21 +92,26 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     stem = context.checkpoint(content, request.plan, split, seed, context.time_limit)
     blended = fit_members(request.plan, material, context, stem)
     # Those predictions, and the items' distances from the others, set the thresholds.
-    independent = ArraySource(rows._replace(groups=relations.evidence), source.rows)
+    independent = ArraySource(rows._replace(groups=relations.views), source.rows)
     novelty, distances = fit_novelty(independent, blended.scored, data.layout, seed)
     probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
-    held = OutOfFold(
-        examples.places[blended.scored], labels[blended.scored], probabilities, distances
-    )
-    evidence = _evidence(held, relations.evidence[blended.scored], seed)
+    scored, mix = blended.scored, totals / totals.sum()
+    units = _units(data, labels, relations, scored, novelty, distances)
+    held = OutOfFold(examples.places[scored], labels[scored], probabilities, distances, units)
+    evidence = _evidence(held, relations.views[scored], mix, seed)
     promise = make_promise(evidence, request.policy, classes.tolist())
     # Keep what predicting needs, and a record of the rest.
-    census = whole.census if whole else Census(len(classes)).add(labels, data.fingerprints)
+    census = (
+        whole.census
+        if whole
+        else Census(len(classes), data.must_repeat).add(labels, data.fingerprints, examples.groups)
+    )
     notes += leak_notes(data.values, labels) + rare_value_notes(data.mostly_rare)
     notes += class_notes(classes, census.class_counts, split)
     training = _training(data, split, blended, evidence, census, notes, seed)
-    kept = blended.pruned()
-    predictor = Predictor(data.encoders, kept.ensembles, kept.blend, class_bias, novelty)
+    training = _remembering(training, examples, data, census, novelty)
+    kept, gaps = blended.pruned(), learn_gaps(data, labels, mix, seed)
+    predictor = Predictor(data.encoders, kept.ensembles, kept.blend, class_bias, novelty, gaps)
     parts = (data.schema, data.layout, predictor, evidence, promise, training, request.settings)
     return Model(classes, examples.target, *parts), held
 
@@ -116,10 +132,10 @@ def _relations(
     keys += [np.where(examples.groups > 0, examples.groups, alone)] * grouped
     groups = linked_groups(*keys)
     if data.likeness is None:
-        return Relations(groups, groups, grouped), []
+        return Relations(groups, groups, groups, grouped), []
     scenes = find_scenes(data.likeness, labels)
     relations = Relations(
-        linked_groups(groups, scenes.scene), linked_groups(groups, scenes.view), True
+        linked_groups(groups, scenes.scene), linked_groups(groups, scenes.view), groups, True
     )
     return relations, scene_notes(classes[scenes.lone_classes])
 
@@ -166,13 +182,32 @@ def _spilled(
     return dataclasses.replace(spilled, shards=[context.cluster.share(s()) for s in spilled.shards])
 
 
-def _evidence(held: OutOfFold, units: np.ndarray, seed: int) -> Evidence:
+def _units(
+    data: EncodedTable,
+    labels: np.ndarray,
+    relations: Relations,
+    scored: np.ndarray,
+    novelty: Novelty,
+    distances: np.ndarray,
+) -> np.ndarray:
+    """Photos of one scene are kept in one fold, but only near copies are the same evidence."""
+    if not (data.schema.reads_files and len(scored)):
+        return relations.units[scored]
+    places, radius = novelty.places(data.features.vectors[scored]), copy_radius(distances, True)
+    return linked_groups(relations.units[scored], near_copies(places, labels[scored], radius))
+
+
+def _evidence(held: OutOfFold, views: np.ndarray, mix: np.ndarray, seed: int) -> Evidence:
     # Shuffled, so that the model file does not hold the training file's labels in order.
-    order = np.random.default_rng(seed).permutation(len(units))
-    evidence = Evidence.of(
-        held.probabilities[order], held.labels[order], held.novelty[order], False
+    random = np.random.default_rng(seed)
+    order, numbers = (
+        random.permutation(len(views)),
+        random.permutation(held.units.max(initial=0) + 1),
     )
-    return dataclasses.replace(evidence, n_groups=len(np.unique(units)))
+    evidence = Evidence.of(
+        held.scores.take(order), held.labels[order], False, numbers[held.units[order]], mix
+    )
+    return dataclasses.replace(evidence, n_groups=len(np.unique(views)))
 
 
 def _training(
@@ -202,5 +237,24 @@ def _training(
         curves=blended.curves,
         notes=(*notes, *blended.notes),
         repeating_total=census.total if data.must_repeat else None,
-        fingerprints=census.fingerprints(),
+        fingerprints=census.fingerprints.smallest(),
+    )
+
+
+def _remembering(
+    training: Training, examples: Examples, data: EncodedTable, census: Census, novelty: Novelty
+) -> Training:
+    """With what tells training's items, their groups and their near copies from fresh ones."""
+    groups, counts, places = census.groups.smallest(), census.repeats, None
+    if data.schema.reads_files and len(examples) > len(novelty.references):
+        rows = np.random.default_rng(0).permutation(len(examples))[: recipes.PHOTOS_REMEMBERED]
+        places = novelty.places(data.features.vectors[rows]).astype(np.float16)
+    return dataclasses.replace(
+        training,
+        repeats=None
+        if counts is None
+        else np.array([counts[f] for f in training.fingerprints.tolist()]),
+        groups=groups if len(groups) else None,
+        group_column=next((n for n, job in examples.set_aside.items() if job == GROUPS), None),
+        places=places,
     )

@@ -46,6 +46,10 @@ ITEMS_TO_RETEMPER, TEMPERING_SHARE = 600, 0.25
 
 MEMORY_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 25_000_000, 5_000, 1_000_000
 """A larger table is sampled, and trained on from disk."""
+BLANKS_TO_LEARN_FROM = 3, 10
+"""A column needs 5% of blanks, within these counts, for the model to learn what a blank means."""
+DONORS, DONOR_CELLS = (64, 512), 2**18
+MOST_CORRELATED_COLUMNS = 256
 _THOROUGH_ROWS = range(400, 2001)
 """Here ten folds and longer training are worth their second or two. Larger tables gain little
 from them, and smaller ones are kept quick."""
@@ -101,6 +105,7 @@ _TINY_SIDE = 40
 _CNN_SIDE = 64
 _CNN_IMAGES_IF_TINY, _CNN_IMAGES = 2_000, 20_000
 ONE_HOLDOUT_IMAGES = 20_000
+PHOTOS_REMEMBERED = 8192
 _MANY_INDUCING_POINTS = 4096
 _ON_A_BACKBONE = MLPRecipe((), learning_rate=0.015, fewest_steps=250)
 """A backbone's classes are nearly linearly separable, and hidden layers only overfit."""

@@ -28,8 +28,10 @@ class Relations(NamedTuple):
 
     groups: np.ndarray
     """Related items share a number, and never stand on both sides of a fold."""
-    evidence: np.ndarray
-    """Items that count as one piece of evidence share a number. It can be finer than `groups`."""
+    views: np.ndarray
+    """Novelty is measured between these. They can be finer than `groups`."""
+    units: np.ndarray
+    """Repeats and the user's own groups, each of which is one piece of evidence."""
     beyond_repeats: bool
 
 

@@ -83,7 +83,10 @@ class WholeTable:
     classes: np.ndarray
 
     def __post_init__(self) -> None:
-        self.census, self.digest = Census(len(self.classes)), hashlib.sha256()
+        self.census, self.digest = (
+            Census(len(self.classes), self.data.must_repeat),
+            hashlib.sha256(),
+        )
 
     def __len__(self) -> int:
         return self.survey.n_rows
@@ -111,7 +114,7 @@ class WholeTable:
             labels, weights = match_labels(part.labels, self.classes), part.weights / mean_weight
             if (labels < 0).any() or self.census.n_items + len(part) > len(self):
                 break
-            self.census.add(labels, digests)
+            self.census.add(labels, digests, part.groups)
             for array in (digests, labels, weights, part.groups):
                 self.digest.update(array.tobytes())
             left_out = in_holdout(part.places + 1) | in_group(part.groups)

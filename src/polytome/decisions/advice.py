@@ -1,0 +1,148 @@
+"""What could not be promised, why, and what would help."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from polytome.decisions import bounds
+from polytome.decisions.acceptance import Acceptance, Scope, Trial
+from polytome.decisions.policy import DEFAULT_ERROR, Policy, percent
+from polytome.errors import counted, listed, option
+
+_LITTLE = 0.25
+_LOOSER = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+_LOOSER_MISSES = (0.1, 0.2, 0.3, 0.5, 1.0)
+_MULTIPLES = np.geomspace(1.05, 10_000, 190)
+
+
+def _about(count: float) -> str:
+    count = math.ceil(count)
+    return f"{math.ceil(count / (step := 10 ** max(len(str(count)) - 2, 0))) * step:,}"
+
+
+def _what(trial: Trial) -> str:
+    return "labelled item" if trial.evidence.units is None else "unrelated labelled item"
+
+
+def _more_labels(trial: Trial, scope: Scope, risk: float) -> str:
+    """By the mistakes so far, among the surest items that would be worth accepting."""
+    rows = trial.allowed & trial.within(scope)
+    (mistakes, items), total = trial.counts(rows), trial.evidence.independent()
+    if not len(items):
+        return f"That takes at least {counted(bounds.items_needed(scope.limit), _what(trial))}."
+    worthwhile = np.linspace(_LITTLE * (len(items) - 1), len(items) - 1, 16).astype(int)
+    wrong, accepted = (np.outer(_MULTIPLES, each[worthwhile]) for each in (mistakes, items))
+    enough = (bounds.p_value(wrong, accepted, scope.limit) <= risk / (1 + 2 * mistakes.any())).any(
+        axis=1
+    )
+    if not enough.any():
+        rate = (mistakes / items)[worthwhile[0]]
+        return (
+            f"More labels alone will not allow {percent(scope.limit)}: even the surest quarter is "
+            f"wrong {percent(rate)} of the time. That takes a better model, or better inputs."
+        )
+    more = _about((_MULTIPLES[enough.argmax()] - 1) * total)
+    return f"About {more} more {_what(trial)}s would allow {percent(scope.limit)}."
+
+
+def _with_limit(policy: Policy, scope: Scope, limit: float) -> Policy:
+    if scope.named is None:
+        return dataclasses.replace(policy, max_error=limit)
+    errors = dict(policy.class_errors) | {scope.named: limit}
+    return dataclasses.replace(policy, class_errors=tuple(errors.items()))
+
+
+def _share(trial: Trial, found: Acceptance, scope: Scope) -> float:
+    rows = trial.within(scope)
+    return trial.share(found.accepted & rows) / (trial.share(rows) or 1)
+
+
+def _looser_error(trial: Trial, policy: Policy, scope: Scope, share: float, name: str) -> str:
+    """The first limit that accepts plenty, or else the one that accepts most."""
+    best = ""
+    for limit in (each for each in _LOOSER if each > scope.limit):
+        gained = _share(trial, trial.accept(_with_limit(policy, scope, limit)), scope)
+        if gained > 1.2 * share + 0.02:
+            setting = option("max_error", limit if scope.named is None else {name: limit})
+            best, share = f" At {percent(limit)}, about {gained:.0%} would be ({setting}).", gained
+        if share >= _LITTLE:
+            break
+    return best
+
+
+def _guard_advice(trial: Trial, policy: Policy, found: Acceptance, names: Sequence[str]) -> str:
+    """If a limit on misses is what stops most items."""
+    if found.guards is None or trial.probabilities is None:
+        return ""
+    others = np.arange(len(names))[None] != trial.evidence.predictions[:, None]
+    stops = ((trial.probabilities >= found.guards.levels[None]) & others).sum(axis=0)
+    if not stops.any():
+        return ""
+    worst, share = np.flatnonzero(2 * stops >= stops.max()).tolist(), trial.share(found.accepted)
+    present = policy.miss_limits(len(names))[worst].min()
+    for limit in (each for each in _LOOSER_MISSES if each > present):
+        if len(worst) == 1:
+            misses = dict(policy.class_misses) | {worst[0]: limit}
+            looser = dataclasses.replace(policy, class_misses=tuple(misses.items()))
+        else:
+            looser = dataclasses.replace(policy, max_miss=limit)
+        if (gained := trial.share(trial.accept(looser).accepted)) >= max(_LITTLE, 2 * share):
+            setting = option("max_miss", {names[worst[0]]: limit} if len(worst) == 1 else limit)
+            return (
+                f"Only {share:.0%} of items are accepted, because the others could be "
+                f"{listed(names[c] for c in worst)}, of which at most {percent(present)} may be "
+                f"missed. If {percent(limit)} may be, about {gained:.0%} would be ({setting}). "
+                "More examples of those, or inputs that show them better, would also help."
+            )
+    return ""
+
+
+def _rare_notes(trial: Trial, policy: Policy, found: Acceptance, names: Sequence[str]) -> list[str]:
+    limits = policy.miss_limits(len(names))
+    if found.guards is None or not found.accepted.any():
+        return []
+    if not len(rare := np.flatnonzero(found.guards.promised != limits)):
+        return []
+    limit = limits[rare].min()
+    needed = 1.5 * bounds.items_needed(limit, bounds.RISK / 2 / (limits < 1).sum())
+    return [
+        f"Too rare to promise that at most {percent(limit)} are missed: "
+        f"{listed((names[c] for c in rare.tolist()), 10)}. Each is protected as far as its items "
+        f"allow. A promise takes about {_about(needed)} {_what(trial)}s of each."
+    ]
+
+
+def acceptance_notes(
+    trial: Trial, policy: Policy, found: Acceptance, names: Sequence[str]
+) -> list[str]:
+    evidence, notes = trial.evidence, list[str]()
+    if evidence.independent() < 0.9 * len(evidence) and not trial.share(found.accepted) >= 0.75:
+        notes.append(
+            f"The {len(evidence):,} labelled items count as {evidence.independent():,}, because "
+            "repeats, near copies and the items of a group count once."
+        )
+    little = trial.share(found.accepted) < _LITTLE
+    if little and (blocked := _guard_advice(trial, policy, found, names)):
+        return [*notes, blocked, *_rare_notes(trial, policy, found, names)]
+    for scope in found.scopes:
+        name = "" if scope.named is None else names[scope.named]
+        what = "other item" if policy.class_errors else "item"
+        what = what if scope.named is None else f"item that looks like {name!r}"
+        if (share := _share(trial, found, scope)) < _LITTLE:
+            how_many = f"Only one {what} in {round(1 / share):,}" if share else f"No {what}"
+            notes.append(
+                f"{how_many} is certain enough to accept at {percent(scope.limit)} error."
+                f"{_looser_error(trial, policy, scope, share, name)} "
+                f"{_more_labels(trial, scope, found.risk)}"
+            )
+        elif scope.named is None and policy.max_error is None and scope.limit > DEFAULT_ERROR:
+            size = trial.size(trial.allowed & trial.within(scope))
+            more = (2 * bounds.items_needed(DEFAULT_ERROR) / size - 1) * evidence.independent()
+            notes.append(
+                f"With {counted(evidence.independent(), _what(trial))}, the error limit is "
+                f"loosened to {percent(scope.limit)}. About {_about(more)} more would allow "
+                f"{percent(DEFAULT_ERROR)}."
+            )
+    return notes + _rare_notes(trial, policy, found, names)
