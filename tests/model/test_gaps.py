@@ -52,3 +52,11 @@ def test_a_common_blank_keeps_its_meaning_but_a_wholly_blank_row_is_unsure(rando
     frame = Classifier(folds=2, random_state=0).fit(X, y).predict_frame(later)
     assert frame["reason"].tolist() == ["sure enough", "every value is blank or unseen"]
     assert frame["prediction"][0] == 1
+
+
+def test_a_few_blanks_in_training_are_learned_only_if_they_mark_a_class():
+    X, y = draw(1500, 0)
+    X.loc[:14, "deciding"], X.loc[np.flatnonzero(y)[-15:], "idle"] = np.nan, np.nan
+    model = Classifier(folds=2, random_state=0).fit(X, y)
+    assert model.fitted_.predictor.gaps.learned[0, :4].tolist() == [False, False, False, True]
+    assert (model.decide(draw(300, 1)[0].assign(deciding=np.nan)) == "accept").mean() < 0.15

@@ -12,7 +12,7 @@ from polytome.data import files
 from polytome.inputs import photo_training
 from polytome.runtime import spill
 from polytome.runtime.sources import Batch, Features
-from polytome.training import pipeline, recipes
+from polytome.training import overlap, pipeline, recipes
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from polytome.cli.loading import LabelledPaths
 from polytome.decisions.policy import percent
 from polytome.model.file import write_model
 from polytome.model.fitted import Model
-from polytome.model.wording import promise_in_words
+from polytome.model.wording import limits_in_words, promise_in_words
 from polytome.runtime import atomic
 from polytome.training.certification import certify
 
@@ -27,10 +27,11 @@ def run(
         result.tempering_items
     )
     items = f"{result.certifying_items:,} fresh items"
-    if model.promise.accepts_nothing:
-        console.say(f"Not certified: on {items}, nothing can be accepted within the limits.")
+    if not result.accepted_after:
+        console.say(f"Not certified: none of the {items} can be accepted.")
     else:
-        console.say(f"Certified on {items}.{tempered}")
+        verb = "Certified" if limits_in_words(model) else "Calibrated"
+        console.say(f"{verb} on {items}.{tempered}")
     console.say_table(
         [
             ("Accuracy", percent(result.accuracy)),

@@ -32,6 +32,7 @@ from polytome.training import pipeline
 from polytome.training.certification import certify
 from polytome.training.examples import Examples, Labelled
 from polytome.training.recipes import Plan
+from polytome.training.record import OutOfFold
 from polytome.training.splits import Splitter
 from polytome.training.streaming import Survey
 from polytome.training.weights import normalised
@@ -49,7 +50,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     """Subclasses say how `X` becomes a table, and what is trained on it."""
 
     fitted_: Model
-    out_of_fold_: pipeline.OutOfFold
+    out_of_fold_: OutOfFold
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments as they are, as scikit-learn requires."""

@@ -37,7 +37,7 @@ def write_certificate(model: Any, path: str | Path, model_file: str | Path | Non
     write_page(
         "certificate.html",
         path,
-        certified=not promise.accepts_nothing,
+        certified=bool(figures.accepted),
         share=np.average(answers.decision == ACCEPT, weights=weights),
         limits=wording.limits_in_words(model),
         confidence=CONFIDENCE,

@@ -14,7 +14,7 @@ from polytome.report.findings import Findings
 from polytome.runtime.context import Progress
 from polytome.training.fresh import ScoredExamples
 from polytome.training.overlap import Overlap
-from polytome.training.pipeline import OutOfFold
+from polytome.training.record import OutOfFold
 
 _NAMED = 10
 

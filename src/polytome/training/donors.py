@@ -1,6 +1,7 @@
 """Choosing the training items that will fill gaps, and learning which of them suit an item."""
 
 import numpy as np
+from scipy.special import bdtrc
 
 from polytome.model.gaps import FARTHEST_FEATURE, Correlations, Gaps
 from polytome.training import recipes
@@ -22,6 +23,17 @@ def _relevance(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     chance = (len(counts) - 1 + 3 * np.sqrt(2 * len(counts) - 2)) / len(labels)
     explained = np.clip(between / len(labels) / variance - chance, 0, 0.98)
     return np.sqrt(explained / (1 - explained)) / variance
+
+
+def _learned(absent: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """By column, whether its absences are many enough, or telling enough, to be learned."""
+    counts, shares = absent.sum(axis=0), np.bincount(labels) / len(labels)
+    learned = np.any([counts >= max(n, share * len(labels)) for n, share in recipes.MANY_BLANKS], 0)
+    for column in np.flatnonzero(~learned & (counts >= 3)):
+        by_class = np.bincount(labels[absent[:, column]], minlength=len(shares))
+        luck = bdtrc(by_class - 1, counts[column], shares) * len(shares)
+        learned[column] = ((luck < recipes.TELLING_BLANKS) & (2 * by_class > counts[column])).any()
+    return learned
 
 
 def _correlations(values: np.ndarray) -> Correlations | None:
@@ -46,10 +58,9 @@ def learn_gaps(
     if all(block is None for block in blocks):
         return None
     kinds = np.hstack([own.astype(np.int8) for own in found if own is not None])
-    enough = int(np.clip(0.05 * len(labels), *recipes.BLANKS_TO_LEARN_FROM))
-    learned = np.stack([(kinds == kind).sum(axis=0) >= enough for kind in (1, 2)])
+    learned = np.stack([_learned(kinds == kind, labels) for kind in (1, 2)])
     is_learned = (kinds == 1) & learned[:1] | (kinds == 2) & learned[1:]
-    most = np.sort(is_learned.sum(axis=1))[-min(enough, len(labels))]
+    most = np.sort(is_learned.sum(axis=1))[-min(3, len(labels))]
 
     rows = np.random.default_rng(seed).permutation(len(labels))
     # Those with no gap of their own come first.

@@ -1,7 +1,6 @@
 """The fit, from labelled items to a model."""
 
 import dataclasses
-import importlib.metadata
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,31 +9,33 @@ from scipy.special import softmax
 
 from polytome.data.fingerprints import Census
 from polytome.data.labels import match_labels
-from polytome.decisions.evidence import Evidence
 from polytome.decisions.policy import Policy
 from polytome.decisions.promise import make_promise
-from polytome.decisions.thresholds import Scores
 from polytome.errors import InputError
-from polytome.inputs.recognition import GROUPS, ColumnChoices
-from polytome.model.fitted import Model, Settings, Training
-from polytome.model.lengthscales import feature_shares
-from polytome.model.novelty import Novelty, fit_novelty
+from polytome.inputs.recognition import ColumnChoices
+from polytome.model.fitted import Model, Settings
+from polytome.model.novelty import fit_novelty
 from polytome.model.predictor import Predictor
 from polytome.runtime.context import FitContext
 from polytome.runtime.sources import ArraySource, Batch
 from polytome.runtime.spill import DiskArray, ShardSource, spill
 from polytome.training import recipes
-from polytome.training.blending import Blended, Material, fit_members
-from polytome.training.copies import copy_radius, near_copies
+from polytome.training.blending import Material, fit_members
 from polytome.training.donors import learn_gaps
 from polytome.training.encoding import EncodedTable, encode_table
 from polytome.training.examples import Examples
 from polytome.training.notes import class_notes, leak_notes, rare_value_notes, scene_notes
+from polytome.training.record import (
+    OutOfFold,
+    evidence_units,
+    remembering,
+    shuffled_evidence,
+    training_record,
+)
 from polytome.training.scenes import find_scenes
 from polytome.training.splits import Relations, Split, Splitter, linked_groups, stratified_split
 from polytome.training.streaming import Survey, WholeTable
 from polytome.training.weights import log_class_weight, normalised
-from polytome.version import __version__
 
 _SPILLED_TOGETHER = 2048
 
@@ -51,23 +52,6 @@ class Request:
     policy: Policy
     seed: int
     settings: Settings
-
-
-@dataclass(frozen=True)
-class OutOfFold:
-    """Predictions for training items by members that never saw them. Not saved with a model."""
-
-    rows: np.ndarray
-    """Positions in the training data. A lone holdout, or a class of one, leaves some out."""
-    labels: np.ndarray
-    probabilities: np.ndarray
-    novelty: np.ndarray
-    units: np.ndarray
-    """Items that count as one piece of evidence share a number."""
-
-    @property
-    def scores(self) -> Scores:
-        return Scores.complete(self.probabilities, self.novelty)
 
 
 def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, OutOfFold]:
@@ -96,20 +80,17 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     novelty, distances = fit_novelty(independent, blended.scored, data.layout, seed)
     probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
     scored, mix = blended.scored, totals / totals.sum()
-    units = _units(data, labels, relations, scored, novelty, distances)
+    units = evidence_units(data, labels, relations, scored, novelty, distances)
     held = OutOfFold(examples.places[scored], labels[scored], probabilities, distances, units)
-    evidence = _evidence(held, relations.views[scored], mix, seed)
+    evidence = shuffled_evidence(held, relations.views[scored], mix, seed)
     promise = make_promise(evidence, request.policy, classes.tolist())
     # Keep what predicting needs, and a record of the rest.
-    census = (
-        whole.census
-        if whole
-        else Census(len(classes), data.must_repeat).add(labels, data.fingerprints, examples.groups)
-    )
+    ours = labels, data.fingerprints, examples.groups
+    census = whole.census if whole else Census(len(classes), data.must_repeat).add(*ours)
     notes += leak_notes(data.values, labels) + rare_value_notes(data.mostly_rare)
     notes += class_notes(classes, census.class_counts, split)
-    training = _training(data, split, blended, evidence, census, notes, seed)
-    training = _remembering(training, examples, data, census, novelty)
+    training = training_record(data, split, blended, evidence, census, notes, seed)
+    training = remembering(training, examples, data, census, novelty)
     kept, gaps = blended.pruned(), learn_gaps(data, labels, mix, seed)
     predictor = Predictor(data.encoders, kept.ensembles, kept.blend, class_bias, novelty, gaps)
     parts = (data.schema, data.layout, predictor, evidence, promise, training, request.settings)
@@ -180,81 +161,3 @@ def _spilled(
     if context.cluster is None:
         return spilled
     return dataclasses.replace(spilled, shards=[context.cluster.share(s()) for s in spilled.shards])
-
-
-def _units(
-    data: EncodedTable,
-    labels: np.ndarray,
-    relations: Relations,
-    scored: np.ndarray,
-    novelty: Novelty,
-    distances: np.ndarray,
-) -> np.ndarray:
-    """Photos of one scene are kept in one fold, but only near copies are the same evidence."""
-    if not (data.schema.reads_files and len(scored)):
-        return relations.units[scored]
-    places, radius = novelty.places(data.features.vectors[scored]), copy_radius(distances, True)
-    return linked_groups(relations.units[scored], near_copies(places, labels[scored], radius))
-
-
-def _evidence(held: OutOfFold, views: np.ndarray, mix: np.ndarray, seed: int) -> Evidence:
-    # Shuffled, so that the model file does not hold the training file's labels in order.
-    random = np.random.default_rng(seed)
-    order, numbers = (
-        random.permutation(len(views)),
-        random.permutation(held.units.max(initial=0) + 1),
-    )
-    evidence = Evidence.of(
-        held.scores.take(order), held.labels[order], False, numbers[held.units[order]], mix
-    )
-    return dataclasses.replace(evidence, n_groups=len(np.unique(views)))
-
-
-def _training(
-    data: EncodedTable,
-    split: Split,
-    blended: Blended,
-    evidence: Evidence,
-    census: Census,
-    notes: list[str],
-    seed: int,
-) -> Training:
-    versions = {name: importlib.metadata.version(name) for name in ("jax", "numpy", "scikit-learn")}
-    shares = {}
-    # An input that is read as several sets of features cannot be shuffled to weigh them.
-    if not set(data.layout.origin_names) <= {each.name for each in data.schema.columns}:
-        shares = feature_shares(blended.ensembles, data.layout, data.features.vectors[:4096])
-    return Training(
-        seed=seed,
-        versions={"polytome": __version__, **versions},
-        device=blended.device,
-        class_counts=census.class_counts,
-        folds=len(split.folds),
-        families=blended.pruned().names,
-        accuracy=evidence.accuracy if len(evidence) else None,
-        log_loss=evidence.log_loss if len(evidence) else None,
-        feature_shares=shares,
-        curves=blended.curves,
-        notes=(*notes, *blended.notes),
-        repeating_total=census.total if data.must_repeat else None,
-        fingerprints=census.fingerprints.smallest(),
-    )
-
-
-def _remembering(
-    training: Training, examples: Examples, data: EncodedTable, census: Census, novelty: Novelty
-) -> Training:
-    """With what tells training's items, their groups and their near copies from fresh ones."""
-    groups, counts, places = census.groups.smallest(), census.repeats, None
-    if data.schema.reads_files and len(examples) > len(novelty.references):
-        rows = np.random.default_rng(0).permutation(len(examples))[: recipes.PHOTOS_REMEMBERED]
-        places = novelty.places(data.features.vectors[rows]).astype(np.float16)
-    return dataclasses.replace(
-        training,
-        repeats=None
-        if counts is None
-        else np.array([counts[f] for f in training.fingerprints.tolist()]),
-        groups=groups if len(groups) else None,
-        group_column=next((n for n, job in examples.set_aside.items() if job == GROUPS), None),
-        places=places,
-    )

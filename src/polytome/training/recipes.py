@@ -46,8 +46,9 @@ ITEMS_TO_RETEMPER, TEMPERING_SHARE = 600, 0.25
 
 MEMORY_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 25_000_000, 5_000, 1_000_000
 """A larger table is sampled, and trained on from disk."""
-BLANKS_TO_LEARN_FROM = 3, 10
-"""A column needs 5% of blanks, within these counts, for the model to learn what a blank means."""
+MANY_BLANKS, TELLING_BLANKS = ((20, 0.1), (100, 0.01)), 0.001
+"""Members learn what a blank means from such a count and share of rows; or from fewer, if most are
+of one class, and chance would do that so seldom."""
 DONORS, DONOR_CELLS = (64, 512), 2**18
 MOST_CORRELATED_COLUMNS = 256
 _THOROUGH_ROWS = range(400, 2001)
