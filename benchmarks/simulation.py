@@ -63,7 +63,8 @@ CASES = {
     "independent, 2,000 items": Case(Line(EVEN, 2.5, sharpness=2), 2000),
     "three limits by class": Case(Line(EVEN, 3), 3000, {"max_error": dict.fromkeys("012", 0.04)}),
     "ten classes": Case(Line((0.1,) * 10, 2.5, sharpness=2), 3000, {"max_error": 0.15}),
-    "two defects of 2%": Case(Line(DEFECTS, 2.5), 5000),
+    "two defects of 2%, 3,000 items": Case(Line(DEFECTS, 2.5), 3000),
+    "two defects of 2%, 10,000 items": Case(Line(DEFECTS, 2.5), 10_000),
     "16 groups of 25": Case(Line(EVEN, 3, 25), 400),
     "300 groups of 10": Case(Line(EVEN, 3, 10, sharpness=2), 3000),
     "a stated mix": Case(

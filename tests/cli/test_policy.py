@@ -73,8 +73,9 @@ def test_costs_choose_the_class_and_the_decision(cli):
     expected = probabilities @ prices
     assert (written["prediction"] == names[expected[:, :3].argmin(axis=1)]).all()
     assert (written["prediction"] != names[probabilities.argmax(axis=1)]).any()
-    assert ((written["decision"] == "unsure") == (expected.argmin(axis=1) == 3)).all()
-    paid = prices[names.searchsorted(new["label"]), expected.argmin(axis=1)].mean()
+    choices = np.where(written["reason"].str.endswith("is blank"), 3, expected.argmin(axis=1))
+    assert ((written["decision"] == "unsure") == (choices == 3)).all()
+    paid = prices[names.searchsorted(new["label"]), choices].mean()
     found = json.loads(cli("evaluate", "m", "new.csv", "--json").out)
     assert (found["cost"], found["cost_of_looking"]) == pytest.approx((paid, 0.9))
     assert polytome.load("m").costs["lime"]["lemon"] == 20
@@ -110,3 +111,18 @@ def test_the_certificate_is_one_page_and_claims_only_what_holds(
     assert ("At most 5% of accepted items are wrong" in text) == (n_items == 300)
     assert ("Certified on" in result.out or "certified on" in result.out) == (n_items == 300)
     assert ("more labelled items would allow" in result.err) == (n_items == 15)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("*,inf,0.5", "a finite number"),
+        ("*,-1,-0.5", "positive numbers"),
+        ('*,"4,000",1', "could be 4000 or 4. Write prices plainly"),
+        ("kiwi,1,1", "--costs names 'kiwi'"),
+    ],
+)
+def test_prices_that_would_mislead_are_refused(row, message, cli, fruit_file):
+    fruit_frame(9, 0).to_csv("t.csv", index=False)
+    Path("c.csv").write_text(f"true,*,Look\n{row}\n")
+    assert message in cli("predict", fruit_file, "t.csv", "--costs", "c.csv", status=2).err

@@ -165,3 +165,13 @@ def test_suspects_are_slips_and_not_the_overlap_of_classes(line, n_flipped, most
     listed = wrong[disputed(outcomes.take(wrong), tally)]
     assert (listed >= n_flipped).sum() <= most_others
     assert (listed < n_flipped).sum() >= 0.8 * n_flipped
+
+
+def test_only_the_default_limit_on_misses_is_loosened_for_a_small_class():
+    usual, stated = (
+        promised(Line(DEFECTS, 2.3), 3000, np.random.default_rng(7), max_miss=m)
+        for m in (None, 0.1)
+    )
+    assert 0.1 < usual.misses.max() <= 0.15
+    assert "loosened" in usual.notes[0]
+    assert (stated.misses == 0.1).all()

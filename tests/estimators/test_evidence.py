@@ -11,14 +11,14 @@ from PIL import Image
 
 import polytome
 from benchmarks import promises
-from benchmarks.simulation import EVEN, Line
+from benchmarks.simulation import DEFECTS, EVEN, Line
 from polytome import InputError, MLPClassifier, report
 
 QUICK = {"folds": 3, "random_state": 0}
 
 
 def test_rare_defects_do_not_pass_as_good():
-    defects, good = promises.passing_as_good(10_000, 0)
+    defects, good = promises.passing_as_good(3000, 0)
     assert defects <= 0.15
     assert good >= 0.65
 
@@ -101,3 +101,33 @@ def test_photos_saved_again_are_not_fresh_and_crops_count_once(shared):
     model.calibrate(photos, labels[:8] + fresh_labels[:1] * 16 + fresh_labels)
     assert f"8 of these {len(photos)} items are near copies" in model.certification_.notes[0]
     assert model.fitted_.evidence.independent() == len(fresh)
+
+
+@pytest.fixture(scope="module")
+def defects_model():
+    X, y, _ = Line(DEFECTS, 3).items(5000, np.random.default_rng(0))
+    return MLPClassifier(**QUICK).fit(X, y)
+
+
+def test_calibrating_on_good_items_alone_keeps_the_defects_protected(defects_model, random):
+    X, y, _ = Line(DEFECTS, 3).items(20_000, random)
+    model = copy.copy(defects_model).calibrate(X[y == 0][:500], [0] * 500)
+    passed = (model.decide(X) == "accept") & (model.predict(X) == 0)
+    assert passed[y > 0].mean() < 0.12
+    assert passed[y == 0].mean() > 0.7
+
+
+def test_a_balanced_sample_of_a_stated_mix_raises_no_alarm(defects_model, random):
+    (X, y, _), later = (Line(EVEN, 3).items(1500, random) for _ in range(2))
+    model = copy.copy(defects_model).calibrate(X, y, class_mix={0: 0.96})
+    assert not any("fallen" in note for note in model.certification_.notes)
+    findings = report.evaluate(model, *later[:2])
+    assert findings.metrics.in_stated_mix[1] < 0.01 < findings.metrics.accepted_error
+    assert not any("broken" in each for each in findings.broken_promises)
+
+
+def test_parts_that_were_measured_many_times_count_once(defects_model, random):
+    X, y, _ = Line(DEFECTS, 3).items(30, random)
+    again = np.tile(X, (30, 1)) + 1e-3 * random.normal(size=(900, 2))
+    model = copy.copy(defects_model).calibrate(again, np.tile(y, 30))
+    assert model.fitted_.evidence.independent() == 30

@@ -167,7 +167,7 @@ def test_decisions_tell_clear_doubtful_and_foreign_rows_apart(fruit_model):
     )
     assert fruit_model.decide(X, unknown_rate=0)[1] == "unsure"
     assert fruit_model.decide(X)[[0, 2]].tolist() == ["accept", "unknown"]
-    with pytest.warns(UserWarning, match="About 2,200 more"):
+    with pytest.warns(UserWarning, match="About 2,100 more"):
         assert "accept" not in fruit_model.decide(X, max_error=0.001)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from polytome.decisions import bounds
 from polytome.decisions.evidence import Evidence
-from polytome.decisions.guards import Guards, set_guards
+from polytome.decisions.guards import RARE_BUDGET, Guards, set_guards
 from polytome.decisions.policy import DEFAULT_ERROR, LOOSEST_DEFAULT_ERROR, Policy
 from polytome.decisions.thresholds import TINY
 
 DOUBT_MULTIPLE = 5
 """No item is accepted whose own chance of being wrong is over so many times the error limit."""
+_SMALL_CLASS, _LOOSER_MISSES = 150, (0.11, 0.12, 0.13, 0.14, 0.15)
 _PLAINLY_MET = 0.02
 """As a share of the risk. An error limit that is met so plainly leaves its share to the guards."""
 
@@ -48,6 +49,7 @@ class Trial:
     weights: np.ndarray
     """At most 1, and such that the items have the stated mix."""
     n_classes: int
+    earlier_guards: np.ndarray | None
 
     def size(self, rows: np.ndarray) -> float:
         """What the items are worth as evidence."""
@@ -82,6 +84,26 @@ class Trial:
         mistakes, items = self.counts(rows & self.within(scope))
         return bool(len(items)) and bounds.p_value(mistakes[-1], items[-1], scope.limit) <= risk
 
+    def _guards(self, policy: Policy, rivals: np.ndarray, rows: np.ndarray, risk: float) -> Guards:
+        """Few items bound a class's misses only far below the limit, which stops many others. So
+        the default limit is loosened a little for small classes, if that is enough to mend it."""
+        e, limits = self.evidence, policy.miss_limits(self.n_classes)
+
+        def affordable(guards: Guards) -> bool:
+            stopped = rows & (rivals >= guards.levels[None]).any(axis=1)
+            return self.share(stopped) <= RARE_BUDGET * self.share(rows)
+
+        strict = set_guards(e, rivals, rows, limits, risk)
+        small = np.bincount(e.labels + 1, minlength=len(limits) + 1)[1:] < _SMALL_CLASS
+        small &= (strict.levels < 1) & (strict.promised == limits)
+        small[list(dict(policy.class_misses))] = False
+        if policy.max_miss is not None or not small.any() or affordable(strict):
+            return strict
+        tries = (
+            set_guards(e, rivals, rows, np.where(small, m, limits), risk) for m in _LOOSER_MISSES
+        )
+        return next(filter(affordable, tries), strict)
+
     def accept(self, policy: Policy) -> Acceptance:
         e, (error, scopes) = self.evidence, self._scopes(policy)
         lowest, guards, risk = np.zeros(self.n_classes), None, bounds.RISK
@@ -93,8 +115,10 @@ class Trial:
             rivals[np.arange(len(e)), e.predictions] = 0
             slight = _PLAINLY_MET * risk / max(len(scopes), 1)
             met = all(self._is_plainly_met(scope, passing, slight) for scope in scopes)
-            limits = policy.miss_limits(self.n_classes)
-            guards = set_guards(e, rivals, passing, limits, risk if met else risk / 2)
+            guards = self._guards(policy, rivals, passing, risk if met else risk / 2)
+            if self.earlier_guards is not None:
+                rare = guards.promised != guards.limits
+                guards.levels[rare] = np.minimum(guards.levels, self.earlier_guards)[rare]
             risk /= (1 + guards.risk_spent) * max(len(scopes), 1)
             # A guard was put at a mistake, which must count, or it would flatter the error.
             tested = passing & (rivals <= guards.levels[None]).all(axis=1)

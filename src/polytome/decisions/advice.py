@@ -8,13 +8,14 @@ import numpy as np
 
 from polytome.decisions import bounds
 from polytome.decisions.acceptance import Acceptance, Scope, Trial
-from polytome.decisions.policy import DEFAULT_ERROR, Policy, percent
+from polytome.decisions.policy import DEFAULT_ERROR, DEFAULT_MISS, Policy, percent
 from polytome.errors import counted, listed, option
 
 _LITTLE = 0.25
 _LOOSER = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _LOOSER_MISSES = (0.1, 0.2, 0.3, 0.5, 1.0)
-_MULTIPLES = np.geomspace(1.05, 10_000, 190)
+_MULTIPLES = np.geomspace(1.2, 10_000, 190)
+_FIRM, _STEADYING = 0.01, 5
 
 
 def _about(count: float) -> str:
@@ -33,18 +34,27 @@ def _more_labels(trial: Trial, scope: Scope, risk: float) -> str:
     if not len(items):
         return f"That takes at least {counted(bounds.items_needed(scope.limit), _what(trial))}."
     worthwhile = np.linspace(_LITTLE * (len(items) - 1), len(items) - 1, 16).astype(int)
-    wrong, accepted = (np.outer(_MULTIPLES, each[worthwhile]) for each in (mistakes, items))
-    enough = (bounds.p_value(wrong, accepted, scope.limit) <= risk / (1 + 2 * mistakes.any())).any(
-        axis=1
-    )
-    if not enough.any():
-        rate = (mistakes / items)[worthwhile[0]]
+    expected = np.cumsum(np.sort(1 - trial.evidence.confidence[rows]))[worthwhile]
+    mistakes, items, goal = mistakes[worthwhile], items[worthwhile], f"{percent(scope.limit)} error"
+    if bounds.p_value(mistakes[0] - 1, items[0], scope.limit) > 1 - _FIRM and mistakes[0] >= 1:
         return (
-            f"More labels alone will not allow {percent(scope.limit)}: even the surest quarter is "
-            f"wrong {percent(rate)} of the time. That takes a better model, or better inputs."
+            f"More labels alone will not allow {goal} on many items: of the quarter that the model "
+            f"is surest of, {percent(mistakes[0] / items[0])} are wrong. That takes a better "
+            "model, or better inputs."
         )
+    likely = mistakes
+    if mistakes.any():
+        # A few mistakes are a noisy guide, so the model's own probabilities steady them.
+        expected = expected * items / (worthwhile + 1)
+        likely = (expected + 1) * (mistakes + _STEADYING) / (expected + 1 + _STEADYING)
+    wrong, accepted = (np.outer(_MULTIPLES, each) for each in (likely, items))
+    level = risk / (1 + 2 * mistakes.any())
+    if not (enough := (bounds.p_value(wrong, accepted, scope.limit) <= level).any(axis=1)).any():
+        return f"Whether more labels would allow {goal} on many items cannot yet be told."
     more = _about((_MULTIPLES[enough.argmax()] - 1) * total)
-    return f"About {more} more {_what(trial)}s would allow {percent(scope.limit)}."
+    if not mistakes.any():
+        return f"About {more} more {_what(trial)}s would allow {goal}, if none is a mistake."
+    return f"Roughly {more} more {_what(trial)}s would allow {goal} on a quarter of items or more."
 
 
 def _with_limit(policy: Policy, scope: Scope, limit: float) -> Policy:
@@ -100,18 +110,25 @@ def _guard_advice(trial: Trial, policy: Policy, found: Acceptance, names: Sequen
 
 
 def _rare_notes(trial: Trial, policy: Policy, found: Acceptance, names: Sequence[str]) -> list[str]:
-    limits = policy.miss_limits(len(names))
-    if found.guards is None or not found.accepted.any():
+    if (guards := found.guards) is None or not found.accepted.any():
         return []
-    if not len(rare := np.flatnonzero(found.guards.promised != limits)):
-        return []
-    limit = limits[rare].min()
-    needed = 1.5 * bounds.items_needed(limit, bounds.RISK / 2 / (limits < 1).sum())
-    return [
-        f"Too rare to promise that at most {percent(limit)} are missed: "
-        f"{listed((names[c] for c in rare.tolist()), 10)}. Each is protected as far as its items "
-        f"allow. A promise takes about {_about(needed)} {_what(trial)}s of each."
-    ]
+    limits, notes = guards.limits, []
+    if loosened := np.flatnonzero(limits != policy.miss_limits(len(names))).tolist():
+        notes.append(
+            f"The limit on misses is loosened to {percent(limits[loosened[0]])} for "
+            f"{listed((names[c] for c in loosened), 10)}: with so few examples, "
+            f"{percent(DEFAULT_MISS)} would send over a third of all items to a person. Label "
+            f"more of them, or insist with {option('max_miss', DEFAULT_MISS)}."
+        )
+    if rare := np.flatnonzero(guards.promised != limits).tolist():
+        limit = limits[rare].min()
+        needed = 1.5 * bounds.items_needed(limit, bounds.RISK / 2 / (limits < 1).sum())
+        notes.append(
+            f"Too rare to promise that at most {percent(limit)} are missed: "
+            f"{listed((names[c] for c in rare), 10)}. Each is protected as far as its items "
+            f"allow. A promise takes about {_about(needed)} {_what(trial)}s of each."
+        )
+    return notes
 
 
 def acceptance_notes(
@@ -131,9 +148,12 @@ def acceptance_notes(
         what = "other item" if policy.class_errors else "item"
         what = what if scope.named is None else f"item that looks like {name!r}"
         if (share := _share(trial, found, scope)) < _LITTLE:
-            how_many = f"Only one {what} in {round(1 / share):,}" if share else f"No {what}"
+            some = what.replace("item", "items", 1).replace("looks", "look", 1)
+            how_many = (
+                f"Only {percent(round(share, 3))} of {some} are" if share else f"No {what} is"
+            )
             notes.append(
-                f"{how_many} is certain enough to accept at {percent(scope.limit)} error."
+                f"{how_many} certain enough to accept at {percent(scope.limit)} error."
                 f"{_looser_error(trial, policy, scope, share, name)} "
                 f"{_more_labels(trial, scope, found.risk)}"
             )

@@ -41,6 +41,8 @@ class Evidence:
     sway: np.ndarray | None = None
     mix: np.ndarray | None = None
     """The classes' shares that the probabilities assume."""
+    earlier_guards: np.ndarray | None = None
+    """From the evidence that this replaced, for classes that it has too few of."""
 
     @classmethod
     def of(

@@ -4,6 +4,7 @@ A class's guard stops any other prediction for an item that has that much probab
 the class, which is the test of Neyman and Pearson. It is set among the class's own missed items.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,13 +16,16 @@ from polytome.decisions.evidence import Evidence
 from polytome.decisions.policy import DEFAULT_MISS
 
 _SWEEPS = 3
-_RARE_BUDGET = 1 / 3
+_MARGIN = 0.85
+"""Of the risk. The guards' allowance for each other, and their steps, are not quite exact."""
+RARE_BUDGET = 1 / 3
 """The classes that are too rare for a guarantee may together stop this share of the items."""
 _BETTER_THAN_CHANCE = 0.05
 
 
 class Guards(NamedTuple):
     levels: np.ndarray
+    limits: np.ndarray
     promised: np.ndarray
     """By class, the limit that holds, or NaN."""
     risk_spent: bool
@@ -91,7 +95,7 @@ def _protect_rare(
 ) -> None:
     """Lower each class's guard to leave so many misses, as far as that helps and is affordable."""
     passing = allowed & (rivals < levels[None]).all(axis=1)
-    budget = _RARE_BUDGET * passing.sum()
+    budget = RARE_BUDGET * passing.sum()
 
     def options(each: _Class, misses: int) -> tuple[np.ndarray, np.ndarray]:
         """Guards, the strictest first, and how many items each would stop."""
@@ -140,7 +144,7 @@ def set_guards(
     # One class's guard also stops some of another's misses. The last sweep may only tighten.
     for sweep in range(_SWEEPS):
         for each in firm:
-            level = each.guard(levels, promised[each.number], share)
+            level = each.guard(levels, promised[each.number], _MARGIN * share)
             levels[each.number] = min(level, levels[each.number] if sweep == _SWEEPS - 1 else NEVER)
 
     def misses_aimed_at(each: _Class) -> int:
@@ -155,4 +159,16 @@ def set_guards(
         for limit in (fallback[each.number], limits[each.number]) if each.number in in_test else ():
             if each.p_value(levels, limit) <= share:
                 promised[each.number] = limit
-    return Guards(levels, promised, any(np.isfinite(promised[each.number]) for each in waiting))
+    return Guards(
+        levels, limits, promised, any(np.isfinite(promised[each.number]) for each in waiting)
+    )
+
+
+def moved_guards(
+    levels: np.ndarray, mix: np.ndarray, change: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """After a `change` to the probabilities, for an item whose other classes are in the `mix`."""
+    others = (1 - np.eye(len(mix))) * (mix + 1e-12)[None]
+    own = np.minimum(levels, 0.5)[:, None]
+    items = own * np.eye(len(mix)) + (1 - own) * others / others.sum(axis=1, keepdims=True)
+    return np.where(levels < 1, change(items).diagonal(), NEVER)

@@ -8,6 +8,7 @@ import numpy as np
 
 from polytome.decisions.bounds import p_value
 from polytome.decisions.intervals import Interval, intervals
+from polytome.decisions.policy import Policy
 from polytome.decisions.tally import Outcomes, Tally, Totals
 
 _SIGNIFICANCE = 0.05
@@ -41,6 +42,8 @@ class Metrics:
     unsure: float
     unknown: float
     accepted_error: float | None
+    in_stated_mix: tuple[float, float | None] | None
+    """The share accepted and its error, with the items weighted to a mix that the user stated."""
     cost: float | None
     """For each item, with a look at those that are not accepted, if a look has a price."""
     cost_of_looking: float | None
@@ -93,12 +96,17 @@ def error_curve(outcomes: Outcomes, points: int = 100) -> np.ndarray:
 
 
 def measure(
-    tally: Tally, classes: Sequence[Any], costs: np.ndarray | None = None, widening: float = 1
+    tally: Tally, classes: Sequence[Any], policy: Policy | None = None, widening: float = 1
 ) -> Metrics:
     n, scores = len(tally), _scores(tally.totals)
     true, predicted, right = tally.totals.classes
     taken, taken_right = tally.accepted.sum(axis=0), tally.accepted.diagonal()
-    cost, cost_of_looking = _costs(tally, costs)
+    cost, cost_of_looking = _costs(tally, None if policy is None else policy.costs)
+    in_stated_mix = None
+    if policy is not None and policy.class_mix is not None:
+        counts = (weights := tally.class_weights(policy.class_mix))[:, None] * tally.accepted
+        share = counts.sum() / (weights @ true)
+        in_stated_mix = float(share), _ratio(counts.sum() - counts.trace(), counts.sum())
     per_class = tuple(
         ClassFigures(
             str(name),
@@ -122,6 +130,7 @@ def measure(
         unsure=unsure,
         unknown=unknown,
         accepted_error=_ratio((taken - taken_right).sum(), taken.sum()),
+        in_stated_mix=in_stated_mix,
         cost=cost,
         cost_of_looking=cost_of_looking,
         coverage=float(tally.covered.sum() / n),
@@ -133,6 +142,6 @@ def measure(
     )
 
 
-def has_fallen(accuracy: float, n_items: int, earlier: float) -> bool:
+def has_fallen(accuracy: float, n_items: float, earlier: float) -> bool:
     """Whether accuracy is below an earlier figure by more than chance, and by over a point."""
     return bool(p_value(accuracy * n_items, n_items, max(earlier - 0.01, 1e-9)) < _SIGNIFICANCE)

@@ -47,7 +47,11 @@ def log_shift(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     return np.where(old > 0, np.log(np.maximum(new, 1e-300) / np.maximum(old, 1e-300)), 0)
 
 
+def class_chances(counts: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    """Chances to keep an item, such that the kept have this mix; and last, 1 for other labels."""
+    ratios = mix / np.maximum(counts, 1)
+    return np.append(ratios / ratios[counts > 0].max(initial=1e-300), 1)
+
+
 def chances_to_keep(labels: np.ndarray, mix: np.ndarray) -> np.ndarray:
-    """For each item, such that the kept ones would have this mix."""
-    ratios = mix / np.maximum(counts := np.bincount(labels[labels >= 0], minlength=len(mix)), 1)
-    return np.append(ratios / ratios[counts > 0].max(initial=1e-300), 1)[labels]
+    return class_chances(np.bincount(labels[labels >= 0], minlength=len(mix)), mix)[labels]

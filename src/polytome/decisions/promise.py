@@ -10,6 +10,7 @@ from polytome.decisions.acceptance import Trial
 from polytome.decisions.advice import acceptance_notes
 from polytome.decisions.conformal import candidate_thresholds, novelty_threshold
 from polytome.decisions.evidence import Evidence
+from polytome.decisions.guards import moved_guards
 from polytome.decisions.mix import chances_to_keep, log_shift
 from polytome.decisions.policy import Policy
 from polytome.decisions.thresholds import Thresholds
@@ -58,10 +59,12 @@ def make_promise(evidence: Evidence, policy: Policy, classes: Sequence[Any]) -> 
         weights = chances_to_keep(evidence.labels, policy.class_mix)
         factors = np.exp(log_shift(policy.class_mix, evidence.mix))
     novelty, novelty_notes = novelty_threshold(evidence, weights, policy.unknown_rate)
-    limited = policy.max_error or policy.class_errors or policy.miss_limits(len(names)).min() < 1
-    sway = np.array(_MOST_SWAY if limited or not policy.prices_a_look else 1.0)
+    sway = np.array(_MOST_SWAY)
     rule = Thresholds(np.zeros(len(names)), None, novelty, None, sway, policy.costs, factors)
-    trial = Trial(*evidence.under(rule), weights, len(names))
+    earlier = evidence.earlier_guards
+    if earlier is not None and evidence.mix is not None:
+        earlier = moved_guards(earlier, evidence.mix, rule.mixed)
+    trial = Trial(*evidence.under(rule), weights, len(names), earlier)
     candidate, coverage_notes = candidate_thresholds(trial.evidence, weights, policy, names)
     found = trial.accept(policy)
     # A threshold is some item's own value, and rounding must not put its twin on the other side.

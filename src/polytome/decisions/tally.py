@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polytome.decisions.evidence import losses
+from polytome.decisions.mix import class_chances
 from polytome.decisions.thresholds import ACCEPT, DECISIONS, UNKNOWN, Answers
 
 _BINS = 15
@@ -71,8 +72,8 @@ class Tally:
         self.confusion, self.accepted = np.zeros((2, n_classes + 1, n_classes), np.int64)
         """True classes down, with a last row for those that the model lacks."""
         self.decisions = np.zeros(len(DECISIONS), np.int64)
-        self.covered = np.zeros(n_classes, np.int64)
-        self.candidates = self.ordinary_unknown = 0
+        self.covered, self.unknown = np.zeros((2, n_classes), np.int64)
+        self.candidates = 0
         self._random, self._draws = np.random.default_rng(0), np.zeros(0)
 
     def __len__(self) -> int:
@@ -83,6 +84,11 @@ class Tally:
         """How many items are worth one independent item, if related ones behave wholly alike."""
         sizes = np.unique(self.sample.units, return_counts=True)[1]
         return float(1 + sizes @ (sizes - 1) / sizes.sum() * len(self) / sizes.sum())
+
+    def class_weights(self, mix: np.ndarray | None) -> np.ndarray:
+        """For the rows of `confusion`, such that the items have that mix."""
+        counts = self.confusion.sum(axis=1)
+        return np.ones(len(counts)) if mix is None else class_chances(counts[:-1], mix)
 
     def add(self, answers: Answers, labels: np.ndarray, units: np.ndarray) -> Outcomes:
         known, own = labels >= 0, (np.arange(len(labels)), labels)
@@ -96,7 +102,7 @@ class Tally:
         np.add.at(self.covered, labels[known & answers.candidates[own]], 1)
         np.add.at(self.decisions, answers.decision, 1)
         self.candidates += int(answers.candidates.sum())
-        self.ordinary_unknown += int((answers.decision[known] == UNKNOWN).sum())
+        np.add.at(self.unknown, labels[known & (answers.decision == UNKNOWN)], 1)
 
         self.sample = Outcomes.joined([self.sample, outcomes])
         self._draws = np.concatenate([self._draws, self._random.random(len(labels))])

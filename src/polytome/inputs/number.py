@@ -286,4 +286,6 @@ class Number(Input):
 def numbers_in(column: Column) -> np.ndarray:
     """For a column that must hold numbers, such as weights or prices."""
     found = Number.recognise(column)
-    return (found if isinstance(found, Number) else Number(column.name)).read(column)
+    return (
+        (found if isinstance(found, Number) else Number(column.name)).as_series(column).to_numpy()
+    )

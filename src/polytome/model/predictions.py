@@ -56,8 +56,8 @@ def _carried(series: pl.Series, as_text: bool) -> pl.Series:
 
 class Identities(NamedTuple):
     fingerprints: np.ndarray
-    places: np.ndarray | None
-    """For files, where near copies lie close."""
+    places: np.ndarray
+    """Where near copies lie close."""
 
 
 @dataclass(frozen=True)

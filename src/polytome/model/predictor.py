@@ -88,7 +88,8 @@ class Predictor(eqx.Module):
 
 @functools.partial(jax.jit, static_argnums=1)
 def _run(predictor: Predictor, with_places: bool, *values: Array) -> tuple[Array, ...]:
-    return predictor(*values)[: 2 + with_places]
+    probabilities, novelty, places = predictor(*values)
+    return (probabilities, novelty, places.astype(jnp.float32))[: 2 + with_places]
 
 
 class Runner:

@@ -1,6 +1,7 @@
 """Costs as a user gives them: a file, a frame or a dict."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,7 +35,14 @@ def price_list(costs: Any) -> Any:
         )
     prices: dict[str, dict[str, float]] = {name: {} for name in true}
     for chosen in table.names[1:]:
-        values = numbers_in(Column(reading, chosen))
+        try:
+            values = numbers_in(Column(reading, chosen))
+        except InputError as error:
+            cause = re.split(r", as the column|\. Say which", str(error))[0]
+            raise InputError(
+                f"{cause}. Write prices plainly, as 4000 or 0.5, with a row for each true class "
+                "and a column for each chosen one."
+            ) from None
         for row in np.flatnonzero(~np.isnan(values)).tolist():
             prices[true[row]][chosen] = values[row]
     return prices

@@ -39,7 +39,7 @@ def _read(model: Model, table: Table) -> _Read:
 
 def _score(model: Model, identify: bool, read: _Read) -> _Scored:
     values, remarks = read
-    scores, places = model.runner.placed(values, identify and model.schema.reads_files)
+    scores, places = model.runner.placed(values, identify)
     return scores, remarks, Identities(model.fingerprints(values), places) if identify else None
 
 

@@ -9,9 +9,7 @@ import numpy as np
 
 from polytome.decisions.bounds import CONFIDENCE
 from polytome.decisions.metrics import measure
-from polytome.decisions.mix import chances_to_keep
 from polytome.decisions.tally import Tally
-from polytome.decisions.thresholds import ACCEPT
 from polytome.errors import InputError, for_command_line
 from polytome.model import wording
 from polytome.model.fitted import as_model
@@ -29,8 +27,7 @@ def write_certificate(model: Any, path: str | Path, model_file: str | Path | Non
         raise InputError("A certificate needs fresh labelled items. Call calibrate first.")
     answers, tally = promise.thresholds.decide(scores), Tally(len(model.classes))
     tally.add(answers, evidence.labels, np.arange(len(evidence)))
-    figures = measure(tally, model.classes.tolist(), model.policy.costs)
-    weights = None if stated is None else chances_to_keep(evidence.labels, stated)
+    figures = measure(tally, model.classes.tolist(), model.policy)
     limits = promise.misses if promise.misses is not None else np.ones(len(model.classes))
     classes = list(zip(figures.per_class, limits.tolist(), strict=True))
     classes.sort(key=lambda pair: (pair[1] <= 1, -pair[0].missed / max(pair[0].count, 1)))
@@ -38,13 +35,14 @@ def write_certificate(model: Any, path: str | Path, model_file: str | Path | Non
         "certificate.html",
         path,
         certified=bool(figures.accepted),
-        share=np.average(answers.decision == ACCEPT, weights=weights),
+        share=figures.in_stated_mix[0] if figures.in_stated_mix else figures.accepted,
         limits=wording.limits_in_words(model),
         confidence=CONFIDENCE,
         m=figures,
         tally=tally,
         independent=evidence.independent(),
-        classes=classes[:_CLASSES_SHOWN],
+        classes=sorted(classes[:_CLASSES_SHOWN], key=lambda pair: pair[0].name),
+        strangers=int((evidence.labels < 0).sum()),
         mix=wording.mix_in_words(model.classes, model.mix if stated is None else stated),
         is_stated=stated is not None,
         amount=wording.amount,

@@ -55,9 +55,7 @@ class Findings:
     @functools.cached_property
     def metrics(self) -> metrics.Metrics:
         widening = _FOLDS_WIDENING if self.out_of_fold else 1
-        return metrics.measure(
-            self.tally, self.model.classes.tolist(), self.model.policy.costs, widening
-        )
+        return metrics.measure(self.tally, self.model.classes.tolist(), self.model.policy, widening)
 
     @functools.cached_property
     def importance(self) -> dict[str, float]:
@@ -145,6 +143,9 @@ class Findings:
                 f"{worst.count:,} items ({percent(worst.missed / worst.count)}) are accepted as "
                 "another class."
             )
+        if m.in_stated_mix and m.in_stated_mix[1] is not None and not self.out_of_fold:
+            share, error = percent(m.in_stated_mix[0]), percent(m.in_stated_mix[1])
+            sentences.append(f"In the stated mix, {share} would be accepted, with {error} wrong.")
         if m.cost is not None:
             looking = m.cost_of_looking
             against = (

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from polytome.data.labels import match_labels
+from polytome.data.labels import look_alikes, match_labels
 from polytome.decisions.calibration import Blend, even_blend, fit_blend
 from polytome.decisions.evidence import Evidence
+from polytome.decisions.guards import moved_guards
 from polytome.decisions.metrics import has_fallen
 from polytome.decisions.mix import chances_to_keep, learned_mix, log_shift
-from polytome.decisions.policy import percent
+from polytome.decisions.policy import Policy, percent
 from polytome.decisions.promise import Promise, make_promise
 from polytome.decisions.thresholds import ACCEPT, TINY, Scores
 from polytome.errors import InputError, listed, note, option
@@ -79,6 +80,11 @@ def _fresh_items(model: Model, scored: ScoredExamples) -> tuple[_Fresh, np.ndarr
             f"The model lacks {listed(strangers)}, so those items count as errors. "
             "Refit with them to add the class."
         )
+        notes += [
+            f"These labels look alike: {listed(names)}. If they mean one class, correct them."
+            for names in look_alikes([*model.classes, *strangers])[:5]
+            if set(names) & set(map(str, strangers))
+        ]
     repeats = [fingerprints[rows]] * (model.training.repeating_total is None)
     units = linked_groups(units[rows], *repeats)
     units = np.random.default_rng(model.training.seed).permutation(units.max() + 1)[units]
@@ -95,25 +101,46 @@ def _line_mix(model: Model, fresh: _Fresh) -> np.ndarray:
     return learned_mix(totals * by_unit.sum() / (by_unit @ by_unit), model.mix) * (model.mix > 0)
 
 
-def _retuned(
-    model: Model, fresh: _Fresh, mix: np.ndarray, tempering: np.ndarray
-) -> tuple[Blend, Scores]:
-    """The model's new `retuning`, and the scores that it gives the items."""
-    class_weight, shift = model.predictor.log_class_weight, log_shift(mix, model.mix)
-    logits = np.log(fresh.scores.probabilities + TINY) - np.where(model.mix > 0, class_weight, 0)
-    logits, sharpness = log_softmax(logits + shift, axis=1), 1.0
+def _retuning(model: Model, fresh: _Fresh, mix: np.ndarray, tempering: np.ndarray) -> Blend:
+    """A further one, for the model's present probabilities, without their class weights."""
+    shift, sharpness = log_shift(mix, model.mix), 1.0
     if tempering.any():
+        logits = log_softmax(_unweighted(model, fresh.scores.probabilities[tempering]) + shift, 1)
         labels, weights, units = (each[tempering] for each in fresh[1:])
-        found = fit_blend(logits[None, tempering], labels, weights, None, len(np.unique(units)))
+        found = fit_blend(logits[None], labels, weights, None, len(np.unique(units)))
         # Never quite zero, which would lose the predictions themselves.
         sharpness = max(found.weights[0], 0.05)
-    weights, bias = model.predictor.retuning or even_blend(1, len(mix))
-    probabilities = softmax(sharpness * logits + class_weight, axis=1)
-    retuning = Blend(sharpness * weights, sharpness * (bias + shift))
-    return retuning, fresh.scores._replace(probabilities=probabilities)
+    return Blend(np.array([sharpness]), sharpness * shift)
 
 
-def _advice(model: Model, certified: Model, accuracy: float) -> list[str]:
+def _unweighted(model: Model, probabilities: np.ndarray) -> np.ndarray:
+    class_weight = np.where(model.mix > 0, model.predictor.log_class_weight, 0)
+    return np.log(probabilities + TINY) - class_weight
+
+
+def _earlier_guards(model: Model, policy: Policy, retuned: Any) -> np.ndarray | None:
+    if model.evidence.log_probabilities is None:
+        return None
+    unmixed = dataclasses.replace(policy, class_mix=None)
+    levels = make_promise(model.evidence, unmixed, model.classes.tolist()).thresholds.guard
+    return moved_guards(levels, model.mix, retuned)
+
+
+def _fall(model: Model, fresh: _Fresh) -> list[str]:
+    """In training's mix, so that a sample with more of the hard classes is no fall."""
+    earlier, counts = model.training.accuracy, model.training.class_counts
+    weights = chances_to_keep(fresh.labels, counts / counts.sum())
+    right = fresh.scores.probabilities.argmax(axis=1) == fresh.labels
+    accuracy, n = float(np.average(right, 0, weights)), weights.mean() * (fresh.units[-1] + 1)
+    if earlier is None or not has_fallen(accuracy, n, earlier):
+        return []
+    return [
+        f"Accuracy has fallen from {percent(earlier)} in training to {percent(accuracy)}. "
+        "Refit with these items added, then calibrate on others."
+    ]
+
+
+def _mix_notes(model: Model, certified: Model) -> list[str]:
     notes, stated, mix = [], certified.policy.class_mix, certified.mix
     if np.abs(mix - (model.mix if stated is None else stated)).sum() > 2 * _NOTABLE_SHIFT:
         found = f"These items are {mix_in_words(model.classes, mix)}"
@@ -122,12 +149,6 @@ def _advice(model: Model, certified: Model, accuracy: float) -> list[str]:
             f"with {option('class_mix')}."
             if stated is None
             else f"{found}. They are weighted to the stated mix, so count as fewer."
-        )
-    earlier = model.training.accuracy
-    if earlier is not None and has_fallen(accuracy, certified.evidence.independent(), earlier):
-        notes.append(
-            f"Accuracy has fallen from {percent(earlier)} in training to {percent(accuracy)}. "
-            "Refit with these items added, then calibrate on others."
         )
     return notes
 
@@ -144,9 +165,20 @@ def certify(
     n_units, mix = fresh.units[-1] + 1, _line_mix(model, fresh)
     rows = fresh.units >= round(TEMPERING_SHARE * n_units) * (n_units >= ITEMS_TO_RETEMPER)
     tempering = ~rows & (fresh.labels >= 0)
-    retuning, scores = _retuned(model, fresh, mix, tempering)
-    scores, labels = scores.take(rows), fresh.labels[rows]
-    evidence = Evidence.of(scores, labels, True, fresh.units[rows], mix)
+    further = _retuning(model, fresh, mix, tempering)
+
+    def retuned(probabilities: np.ndarray) -> np.ndarray:
+        logits = further.log_probabilities(_unweighted(model, probabilities)[None])
+        return softmax(logits + model.predictor.log_class_weight, axis=1)
+
+    scores, labels = fresh.scores.take(rows), fresh.labels[rows]
+    scores = scores._replace(probabilities=retuned(scores.probabilities))
+    evidence = dataclasses.replace(
+        Evidence.of(scores, labels, True, fresh.units[rows], mix),
+        earlier_guards=_earlier_guards(model, policy, retuned),
+    )
+    before = model.predictor.retuning or even_blend(1, len(mix))
+    retuning = Blend(further.weights * before.weights, further.weights * before.bias + further.bias)
     certified = dataclasses.replace(
         model,
         predictor=dataclasses.replace(model.predictor, retuning=retuning),
@@ -166,7 +198,12 @@ def certify(
         float(np.average(right, 0, weights)),
         accepted(model.promise, fresh.scores.take(rows)),
         accepted(certified.promise, scores),
-        (*notes, *_advice(model, certified, evidence.accuracy), *scored.scoring.remarks.notes),
+        (
+            *notes,
+            *_mix_notes(model, certified),
+            *_fall(model, fresh),
+            *scored.scoring.remarks.notes,
+        ),
     )
     note(*report.notes, *certified.promise.notes)
     return certified, report

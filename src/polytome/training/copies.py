@@ -4,18 +4,25 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from polytome.model.fitted import Model
+
 _FILE_RADIUS, _ROW_RADIUS = 0.5, 0.1
 """On novelty's scale. JPEG at quality 60 moves a photo by 0.15 to 0.5, and a crop by about 0.3."""
-BY_CHANCE = 0.002
+_BY_CHANCE = 0.002
 _PAIRS_AT_ONCE = 2**22
 
 
 def copy_radius(novelty: np.ndarray, are_files: bool) -> float:
     """Closer than almost any unrelated item came. `novelty` is that of held-out items."""
     most = _FILE_RADIUS if are_files else _ROW_RADIUS
-    radius = min(most, float(np.quantile(novelty, BY_CHANCE))) if len(novelty) else 0
+    radius = min(most, float(np.quantile(novelty, _BY_CHANCE))) if len(novelty) else 0
     # Equal items are for fingerprints to find.
     return radius if radius > 2e-3 else 0
+
+
+def copy_chance(model: Model) -> float:
+    """At most this share of fresh items lie within that radius of a training item."""
+    return _BY_CHANCE + 2 / max(len(model.evidence), 4)
 
 
 def close_pairs(places: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:

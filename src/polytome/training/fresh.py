@@ -1,5 +1,6 @@
 """Running a fitted model over labelled items, as evaluating and certifying both do."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,9 +13,13 @@ from polytome.model.fitted import Model
 from polytome.model.predictions import Identities
 from polytome.model.scoring import Scoring
 from polytome.runtime.context import Progress
-from polytome.training.copies import copy_radius, near_copies
+from polytome.training.copies import copy_chance, copy_radius, near_copies
 from polytome.training.examples import Examples, Labelled
 from polytome.training.splits import linked_groups
+
+_MOST_COMPARED = 10_000
+"""Among more rows than this, near copies of each other are not looked for."""
+_FEW_COPIES = 0.02
 
 
 class Scored(NamedTuple):
@@ -45,7 +50,7 @@ class ScoredExamples:
             note(*(f"{why} It is left out." for why in predictions.remarks.unreadable.values()))
             assert predictions.identities is not None
             ok, (fingerprints, places) = predictions.readable, predictions.identities
-            own = Identities(fingerprints[ok], None if places is None else places[ok].astype("f4"))
+            own = Identities(fingerprints[ok], places[ok])
             part = examples.take(rows).where(ok)
             repeats = self._model.training.repeating_total is not None
             alone = part.places.astype(np.uint64) if repeats else own.fingerprints
@@ -53,14 +58,28 @@ class ScoredExamples:
                 units = np.where(part.groups > 0, part.groups, alone)
                 yield Scored(part, predictions.scores.take(ok), own, units)
 
+    def _joining_copies(self, parts: list[Scored]) -> Iterator[Scored]:
+        model, are_files = self._model, self._model.schema.reads_files
+        each = ((p.identities.places, p.examples.labels, p.units) for p in parts)
+        places, labels, units = map(np.concatenate, zip(*each, strict=True))
+        radius = copy_radius(model.evidence.novelty, are_files)
+        joined = linked_groups(units, near_copies(places, distinct_labels(labels)[1], radius))
+        # Among few columns, some rows lie next to each other by chance.
+        chance = copy_chance(model) * len(units) / len(model.predictor.novelty.references)
+        if are_files or len(np.unique(joined)) < (1 - _FEW_COPIES - chance) * len(np.unique(units)):
+            units = joined.astype(np.uint64)
+        ends = np.cumsum([len(part.units) for part in parts])
+        return (p._replace(units=own) for p, own in zip(parts, np.split(units, ends), strict=False))
+
     def __iter__(self) -> Iterator[Scored]:
-        if not self._model.schema.reads_files:
-            yield from self._parts()
-        elif parts := list(self._parts()):
-            each = ((p.identities.places, p.examples.labels, p.units) for p in parts)
-            places, labels, units = map(np.concatenate, zip(*each, strict=True))
-            radius = copy_radius(self._model.evidence.novelty, True)
-            units = linked_groups(units, near_copies(places, distinct_labels(labels)[1], radius))
-            ends = np.cumsum([len(part.units) for part in parts])
-            for part, own in zip(parts, np.split(units.astype(np.uint64), ends), strict=False):
-                yield part._replace(units=own)
+        parts, first, n_items = self._parts(), list[Scored](), 0
+        for part in parts:
+            first.append(part)
+            if (
+                n_items := n_items + len(part.units)
+            ) > _MOST_COMPARED and not self._model.schema.reads_files:
+                break
+        else:
+            if first and self._model.training.repeating_total is None:
+                first = list(self._joining_copies(first))
+        yield from itertools.chain(first, parts)

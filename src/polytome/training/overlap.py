@@ -8,7 +8,7 @@ from scipy.special import bdtr, bdtrc
 from polytome.data.fingerprints import MOST_REMEMBERED
 from polytome.errors import counted, option
 from polytome.model.fitted import Model
-from polytome.training.copies import BY_CHANCE, close_pairs, copy_radius
+from polytome.training.copies import close_pairs, copy_chance, copy_radius
 from polytome.training.fresh import Scored
 
 _CERTAIN = 1e-3
@@ -46,7 +46,7 @@ class Overlap:
         if training.repeating_total is None:
             found["trained"] = _among(fingerprints, training.fingerprints)
             found["copies"] = (part.scores.novelty < self._radius) & (part.scores.sway == 0)
-            if places is not None:
+            if self._model.schema.reads_files:
                 found["copies"][close_pairs(places, self._places, self._radius)[0]] = True
             self.counts["certifying"] += int(_among(fingerprints, training.certifying).sum())
         else:
@@ -90,7 +90,7 @@ class Overlap:
 
     @property
     def _has_many_copies(self) -> bool:
-        chance = BY_CHANCE + 2 / max(len(self._model.evidence), 4)
+        chance = copy_chance(self._model)
         return bool(bdtrc(self.counts["copies"] - 1, self.n_items, chance) < _CERTAIN)
 
     def _hides_more_copies(self) -> bool:
