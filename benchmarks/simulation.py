@@ -55,6 +55,7 @@ class Case:
     n_items: int
     policy: dict = field(default_factory=dict)
     labelled_from: Line | None = None
+    certified: bool = False
 
 
 EVEN, DEFECTS, SKEWED = (1 / 3,) * 3, (0.96, 0.02, 0.02), (0.9, 0.07, 0.03)
@@ -65,6 +66,7 @@ CASES = {
     "ten classes": Case(Line((0.1,) * 10, 2.5, sharpness=2), 3000, {"max_error": 0.15}),
     "two defects of 2%, 3,000 items": Case(Line(DEFECTS, 2.5), 3000),
     "two defects of 2%, 10,000 items": Case(Line(DEFECTS, 2.5), 10_000),
+    "the same, certified": Case(Line(DEFECTS, 2.5), 10_000, certified=True),
     "16 groups of 25": Case(Line(EVEN, 3, 25), 400),
     "300 groups of 10": Case(Line(EVEN, 3, 10, sharpness=2), 3000),
     "a stated mix": Case(
@@ -88,7 +90,7 @@ INTERVAL_CASES = {
 def _promise(case, random):
     source, classes = case.labelled_from or case.line, range(len(case.line.mix))
     scores, y, groups = source.scored(case.n_items, random)
-    evidence = Evidence.of(scores, y, True, groups, np.array(source.mix))
+    evidence = Evidence.of(scores, y, case.certified, groups, np.array(source.mix))
     policy = Policy().changed(classes, evidence.mix, **case.policy)
     return make_promise(evidence, policy, classes), evidence
 

@@ -26,7 +26,7 @@ RUNS = 100
 def promised(line, n, random, **policy):
     scores, y, groups = line.scored(n, random)
     classes = [str(c) for c in range(len(line.mix))]
-    evidence = Evidence.of(scores, y, True, groups, np.array(line.mix))
+    evidence = Evidence.of(scores, y, False, groups, np.array(line.mix))
     return make_promise(evidence, Policy().changed(classes, evidence.mix, **policy), classes)
 
 
@@ -153,6 +153,7 @@ def test_a_mix_is_completed_and_is_learned_only_as_far_as_the_counts_show():
         (Line(EVEN, 1), 0, 5),
         (Line((0.98, 0.02), 1.5), 0, 5),
         (Line(EVEN, 2.5), 0, 30),
+        (Line(DEFECTS, 3), 0, 3),
         (Line(EVEN, 4), 100, 25),
     ],
 )

@@ -58,14 +58,16 @@ class _Class:
         scores, counts = self.remaining(levels)
         return p_value(counts[(scores < levels[self.number]).sum()], self.size, limit)
 
-    def guard(self, levels: np.ndarray, limit: float, risk: float) -> float:
+    def guard(self, levels: np.ndarray, limit: float, risk: float, exact: bool) -> float:
         scores, counts = self.remaining(levels)
         p_values = p_value(counts, self.size, limit)
         if (allowed := int((p_values <= risk).sum()) - 1) == len(scores):
             return NEVER
-        if self.portion < 1 or allowed + 1 == len(scores) or scores[allowed - 1] == scores[allowed]:
+        tied = allowed + 1 == len(scores) or scores[allowed - 1] == scores[allowed]
+        if exact or tied or self.portion < 1:
             return scores[allowed]
-        # Whole counts leave part of the risk unused, which buys a step toward the next item.
+        # Whole counts leave part of the risk unused, which buys a step toward the next item. A
+        # certificate goes without, so that its own counts bear it out.
         low, high = p_values[allowed : allowed + 2]
         step = (risk - low) / (high - low)
         return scores[allowed] + step * (scores[allowed + 1] - scores[allowed])
@@ -144,7 +146,7 @@ def set_guards(
     # One class's guard also stops some of another's misses. The last sweep may only tighten.
     for sweep in range(_SWEEPS):
         for each in firm:
-            level = each.guard(levels, promised[each.number], _MARGIN * share)
+            level = each.guard(levels, promised[each.number], _MARGIN * share, evidence.certified)
             levels[each.number] = min(level, levels[each.number] if sweep == _SWEEPS - 1 else NEVER)
 
     def misses_aimed_at(each: _Class) -> int:

@@ -33,6 +33,8 @@ def disputed(wrong: Outcomes, tally: Tally) -> np.ndarray:
     true, predicted, right = tally.totals.classes
     recall = (right / np.maximum(true, 1))[wrong.labels]
     odds, depths = wrong.true_probability / wrong.confidence, _depths(wrong, tally.sample)
+    # A rare class has low odds everywhere, which is no evidence against any one label.
+    odds = odds * np.maximum(true[wrong.predictions] / np.maximum(true[wrong.labels], 1), 1)
     ranked = np.sort(depths[able := (recall >= _RECALL_TO_DISPUTE) & (odds < _DISPUTED)])[::-1]
     slips = ((ranked > _DEEP).sum() + 0.5) / (1 - _DEEP) * (1 - ranked)
     # The list goes on for as long as a further item is likelier a slip than not.
