@@ -75,9 +75,8 @@ class ScoredExamples:
         parts, first, n_items = self._parts(), list[Scored](), 0
         for part in parts:
             first.append(part)
-            if (
-                n_items := n_items + len(part.units)
-            ) > _MOST_COMPARED and not self._model.schema.reads_files:
+            n_items += len(part.units)
+            if n_items > _MOST_COMPARED and not self._model.schema.reads_files:
                 break
         else:
             if first and self._model.training.repeating_total is None:

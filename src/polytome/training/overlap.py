@@ -13,6 +13,8 @@ from polytome.training.fresh import Scored
 
 _CERTAIN = 1e-3
 _TOLERATED = 0.05
+_CROWDING = 4
+"""Fresh items lie near training's that much more often if their mix favours a tight class."""
 KINDS = {
     "trained": "were trained on",
     "groups": "belong to groups that were trained on",
@@ -65,10 +67,8 @@ class Overlap:
 
     def old(self, kinds: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
         """Once all are added: the items that are no evidence about new ones."""
-        old, known = (
-            np.isin(kinds, [*map(list(KINDS).index, self._found)]),
-            self._training.fingerprints,
-        )
+        known = self._training.fingerprints
+        old = np.isin(kinds, [*map(list(KINDS).index, self._found)])
         # Huge data is remembered in part, so if any item is recognised, others may be old too.
         partly = self.counts["trained"] > 0 and len(known) >= MOST_REMEMBERED
         return old | partly & (fingerprints > known[-1])
@@ -90,7 +90,8 @@ class Overlap:
 
     @property
     def _has_many_copies(self) -> bool:
-        chance = copy_chance(self._model)
+        more_kept = len(self._places) / len(self._model.predictor.novelty.references)
+        chance = min(_CROWDING * copy_chance(self._model) * more_kept, 0.5)
         return bool(bdtrc(self.counts["copies"] - 1, self.n_items, chance) < _CERTAIN)
 
     def _hides_more_copies(self) -> bool:
