@@ -123,7 +123,7 @@ def _findings(estimator: BaseClassifier, sample: Examples, path: Path | None) ->
             items, columns={"label": text_series(model.classes[held.labels])}
         )
         with csv_writer(path) as writer:
-            writer.write(Predictions.of(model, labelled, held.scores, Remarks()).frame(["label"]))
+            writer.write(Predictions(model, labelled, held.scores, Remarks()).frame(["label"]))
     if not len(held.rows):
         return None
     return held_out_findings(model, held, items)

@@ -25,6 +25,8 @@ def _is_arrow_ready(values: Any) -> bool:
 
 
 def _pandas_series(values: Any) -> pl.Series:
+    if isinstance(values.dtype, np.dtype):
+        return _array_series(values.to_numpy())
     if str(values.dtype) == "category":
         words = as_written(_pandas_series(values.cat.categories.to_series()))
         codes = pl.Series(values.cat.codes.to_numpy())

@@ -18,7 +18,7 @@ from polytome.data.table import Table
 from polytome.decisions.costs import prices_by_name
 from polytome.decisions.policy import SETTINGS, Policy
 from polytome.decisions.promise import Promise
-from polytome.decisions.thresholds import DECISIONS, Answers
+from polytome.decisions.thresholds import DECISIONS, Answers, Scores
 from polytome.errors import InputError, note
 from polytome.inputs.recognition import ColumnChoices, left_out_notes
 from polytome.model.display import model_card
@@ -141,16 +141,17 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def classes_(self) -> np.ndarray:
         return self._model.classes
 
-    def _answers(self, X: Any, promise: Promise | None = None) -> Answers:
-        scoring, parts = Scoring(self._model, promise), []
+    def _scores(self, X: Any) -> Scores:
+        scoring, parts = Scoring(self._model), []
         for predictions in scoring([self._model.schema.table(X)]):
             if problems := predictions.remarks.unreadable:
                 raise InputError(next(iter(problems.values())))
-            parts.append(predictions.answers)
+            parts.append(predictions.scores)
         note(*scoring.remarks.notes)
-        return (
-            parts[0] if len(parts) == 1 else Answers(*map(np.concatenate, zip(*parts, strict=True)))
-        )
+        return parts[0] if len(parts) == 1 else Scores.joined(parts)
+
+    def _answers(self, X: Any, promise: Promise | None = None) -> Answers:
+        return (promise or self._model.promise).thresholds.decide(self._scores(X))
 
     def outputs(self, X: Any) -> Outputs:
         """Probabilities, novelty, decisions and candidates, from one pass over `X`."""
@@ -159,7 +160,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes_`."""
-        return self.outputs(X).probabilities
+        return self._model.promise.thresholds.mixed(self._scores(X).probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class or, with costs, the cheapest."""
@@ -195,7 +196,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
 
     def novelty(self, X: Any) -> np.ndarray:
         """The distance to the training items, where 1 is an ordinary item's."""
-        return self.outputs(X).novelty
+        return self._scores(X).novelty
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. Labels may take any form that `fit` accepts."""

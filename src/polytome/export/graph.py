@@ -25,9 +25,11 @@ def _on_device(tree: Any) -> Any:
 
 def _members(nodes: Nodes, model: Model, blocks: Sequence[str]) -> list[str]:
     predictor = _on_device(dataclasses.replace(model.predictor, gaps=None))
-    return nodes.call(
-        lambda *v: Scores.complete(*predictor(*v)[:2]), blocks, model.schema.blank_values(1)
-    )
+    return nodes.call(lambda *v: predictor(*v)[:2], blocks, model.schema.blank_values(1))
+
+
+def _complete(nodes: Nodes, scores: Sequence[str], like: Scores) -> list[str]:
+    return nodes.call(Scores.complete, scores, like[:2])
 
 
 def _with_gaps(
@@ -39,40 +41,38 @@ def _with_gaps(
         model.schema.blank_values(1),
         nodes.add,
     )
-    zero, one, draws = (nodes.constant([n]) for n in (0, 1, DRAWS))
+    zero, one, end = (nodes.constant([n]) for n in (0, 1, 2**62))
     (worst,) = nodes.call(lambda *v: [gaps.find(encoders, v).max(axis=1)], blocks, values)
-    rows = add("Squeeze", add("NonZero", worst), zero)
-    n_rows, n_lacking = add("Shape", worst), add("Shape", rows)
-    # A traced function fails on no rows, so each is given a spare one, whose result is dropped.
-    padded = add("Concat", rows, zero, axis=0)
-    lacking = [add("Gather", block, padded) for block in blocks]
-    filled = nodes.call(lambda *v: jax.tree.leaves(gaps.fill(encoders, v)), lacking, values)
-    drawn = (
-        add("Slice", each, zero, add("Mul", n_lacking, draws)) for each in filled[: len(blocks)]
+    rows, n_rows = add("Squeeze", add("NonZero", worst), zero), add("Shape", worst)
+    some, rest = (
+        add("Greater", add("Shape", rows), zero),
+        gaps.fill(model.predictor.encoders, values)[1],
     )
-    both = [add("Concat", *pair, axis=0) for pair in zip(blocks, drawn, strict=True)]
-    scores, end = _members(nodes, model, both), nodes.constant([2**62])
 
-    def by_item(name: str, *sides: int) -> str:
-        spare = add("Gather", name, nodes.constant([0] * DRAWS))
-        joined = add("Concat", add("Slice", name, n_rows, end), spare, axis=0)
-        return add("Reshape", joined, nodes.constant([-1, DRAWS, *sides]))
+    def extended() -> list[str]:
+        lacking = [add("Gather", block, rows) for block in blocks]
+        filled = nodes.call(lambda *v: jax.tree.leaves(gaps.fill(encoders, v)), lacking, values)
+        both = [add("Concat", *pair, axis=0) for pair in zip(blocks, filled, strict=False)]
+        return both + filled[len(blocks) :]
 
-    inputs = by_item(scores[0], len(model.classes)), by_item(scores[1]), *filled[len(blocks) :]
-    each = (np.stack([array] * DRAWS, axis=1) for array in like[:2])
-    combined = nodes.call(
-        gaps.combine, inputs, [*each, *gaps.fill(model.predictor.encoders, values)[1]]
-    )
-    places = add("Unsqueeze", rows, one)
-    return [
-        add(
-            "ScatterND",
-            add("Slice", whole, zero, n_rows),
-            places,
-            add("Slice", part, zero, n_lacking),
-        )
-        for whole, part in zip(scores, combined, strict=True)
-    ]
+    def unchanged() -> list[str]:
+        return [*blocks, *(nodes.constant(each, each.dtype) for each in rest)]
+
+    inputs = nodes.choice(some, (extended, unchanged), [*values, *rest])
+    scores = _members(nodes, model, inputs[: len(blocks)])
+
+    def combined() -> list[str]:
+        each = [np.stack([array] * DRAWS, axis=1) for array in like[:2]]
+        drawn = [
+            add("Reshape", add("Slice", name, n_rows, end), nodes.constant([-1, *array.shape[1:]]))
+            for name, array in zip(scores, each, strict=False)
+        ]
+        parts = nodes.call(gaps.combine, [*drawn, *inputs[len(blocks) :]], [*each, *rest])
+        whole = _complete(nodes, [add("Slice", name, zero, n_rows) for name in scores], like)
+        places = add("Unsqueeze", rows, one)
+        return [add("ScatterND", a, places, b) for a, b in zip(whole, parts, strict=True)]
+
+    return nodes.choice(some, (combined, lambda: _complete(nodes, scores, like)), like)
 
 
 def build_graph(model: Model) -> onnx.ModelProto:
@@ -82,7 +82,7 @@ def build_graph(model: Model) -> onnx.ModelProto:
         Scores.complete(np.ones((1, n_classes)), np.ones(1)),
     )
     if predictor.gaps is None:
-        scores = _members(nodes, model, blocks)
+        scores = _complete(nodes, _members(nodes, model, blocks), like)
     else:
         scores = _with_gaps(nodes, model, predictor.gaps, blocks, like)
     thresholds = _on_device(model.promise.thresholds)

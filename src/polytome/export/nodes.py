@@ -1,5 +1,6 @@
 """Building an ONNX graph from single operators and from traced functions."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,21 +19,38 @@ INNER = "polytome/"
 class Nodes:
     def __init__(self) -> None:
         self.model = helper.make_model(helper.make_graph([], "polytome", [], []), opset_imports=[])
-        self.graph = self.model.graph
+        self.graph, self._numbers = self.model.graph, itertools.count()
 
     def add(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        output = output or f"{INNER}{len(self.graph.node)}"
+        output = output or f"{INNER}{next(self._numbers)}"
         self.graph.node.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
     def constant(self, value: Any, dtype: Any = np.int64) -> str:
         return self.add("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
 
+    def choice(
+        self, condition: str, branches: Sequence[Callable[[], Sequence[str]]], like: Sequence[Any]
+    ) -> list[str]:
+        """Only the nodes that one of the two `branches` adds are run: the first if it is true."""
+        graphs, types = [], [helper.np_dtype_to_tensor_dtype(each.dtype) for each in like]
+        for branch in branches:
+            start = len(self.graph.node)
+            results = zip([self.add("Identity", name) for name in branch()], types, strict=True)
+            outputs = [helper.make_tensor_value_info(*each, None) for each in results]
+            graphs.append(helper.make_graph(self.graph.node[start:], "branch", [], outputs))
+            del self.graph.node[start:]
+        names = [f"{INNER}{next(self._numbers)}" for _ in like]
+        self.graph.node.append(
+            helper.make_node("If", [condition], names, then_branch=graphs[0], else_branch=graphs[1])
+        )
+        return names
+
     def call(
         self, function: Callable[..., Sequence[Any]], inputs: Sequence[str], like: Sequence[Any]
     ) -> list[str]:
         """`like` are arrays of the inputs' types, and of their shapes but for the first side."""
-        (batch,), prefix = jax.export.symbolic_shape(BATCH), f"{INNER}{len(self.graph.node)}/"
+        (batch,), prefix = jax.export.symbolic_shape(BATCH), f"{INNER}{next(self._numbers)}/"
         shapes = [jax.ShapeDtypeStruct((batch, *each.shape[1:]), each.dtype) for each in like]
         with jax.enable_x64(True):
             proto = jax2onnx.to_onnx(function, shapes, model_name="polytome", opset=OPSET)

@@ -63,7 +63,8 @@ class Encoder(eqx.Module):
         features = self(values)
         return features._replace(vectors=np.asarray(features.vectors, np.float32))
 
-    def absences(self, values: Any) -> Any:
+    @staticmethod
+    def absences(values: Any) -> Any:
         """Like `values`: 0 for a value, 1 for a blank and 2 for one that training never saw.
 
         None if there can be no such thing.

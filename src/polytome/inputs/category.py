@@ -79,7 +79,8 @@ class CategoryEncoder(Encoder):
             vectors[start : start + size] = self(values[start : start + size]).vectors
         return Features.of(vectors, codes=values[:, self.embedded])
 
-    def absences(self, values: Any) -> Any:
+    @staticmethod
+    def absences(values: Any) -> Any:
         xp = values.__array_namespace__()
         return xp.where(values == BLANK, 1, xp.where(values == OTHER, 2, 0))
 

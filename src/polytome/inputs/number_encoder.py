@@ -124,7 +124,8 @@ class NumberEncoder(Encoder):
             vectors[start : start + size] = self._vectors(self._standardised(some), np.isnan(some))
         return Features.of(vectors)
 
-    def absences(self, values: Any) -> Any:
+    @staticmethod
+    def absences(values: Any) -> Any:
         xp = values.__array_namespace__()
         return xp.where(xp.isnan(values), 1, 0)
 

@@ -48,6 +48,10 @@ class Correlations(eqx.Module):
         return xp.clip(borrowed + moves * self.scale[None], self.low[None], self.high[None])
 
 
+def _with_donors(gaps: "Gaps", parts: Sequence[Any]) -> list[Any]:
+    return [part for part, some in zip(parts, gaps.donors, strict=True) if some is not None]
+
+
 class Gaps(eqx.Module):
     """Its columns are those of all the blocks that have donors, side by side."""
 
@@ -68,14 +72,11 @@ class Gaps(eqx.Module):
     shares: np.ndarray
     """Of the classes, in training."""
 
-    def _own(self, parts: Sequence[Any]) -> list[Any]:
-        return [part for part, some in zip(parts, self.donors, strict=True) if some is not None]
-
     def find(self, encoders: Sequence[Encoder], values: Sequence[Any]) -> Any:
         """(items, columns): 1 for a blank that is a gap, 2 for an unseen value, and otherwise 0."""
         xp, pairs = (
             values[0].__array_namespace__(),
-            self._own([*zip(encoders, values, strict=True)]),
+            _with_donors(self, [*zip(encoders, values, strict=True)]),
         )
         kinds = xp.concat([encoder.absences(block) for encoder, block in pairs], axis=1)
         learned = (kinds == 1) & self.learned[:1] | (kinds == 2) & self.learned[1:]
@@ -84,7 +85,10 @@ class Gaps(eqx.Module):
 
     def _likeness(self, encoders: Sequence[Encoder], values: Sequence[Any], kinds: Any) -> Any:
         """(items, donors) weights."""
-        xp, pairs = kinds.__array_namespace__(), self._own([*zip(encoders, values, strict=True)])
+        xp, pairs = (
+            kinds.__array_namespace__(),
+            _with_donors(self, [*zip(encoders, values, strict=True)]),
+        )
         own = xp.concat([encoder(block).vectors for encoder, block in pairs], axis=1)
         own, theirs = xp.clip(own, -FARTHEST_FEATURE, FARTHEST_FEATURE), self.features.astype(float)
         weights = xp.where(kinds[:, self.feature_columns] > 0, 0.0, self.relevance[None])
@@ -120,7 +124,7 @@ class Gaps(eqx.Module):
                 own = xp.where(gaps, borrowed if moved is None else moved(own, borrowed, gaps), own)
             filled.append(own)
         code = xp.concat([xp.where(kinds == k, self.importance[None], 0.0) for k in (1, 2)], axis=1)
-        nothing = (kinds.min(axis=1) > 0) & (len(self._own(values)) == len(values))
+        nothing = (kinds.min(axis=1) > 0) & (len(_with_donors(self, values)) == len(values))
         nothing = nothing & (len(self.importance) > 1)
         gap = xp.where(nothing, code.shape[1], code.argmax(axis=1))
         return filled, (*(a / a.sum(axis=1, keepdims=True) for a in (weights, by_class)), gap)
@@ -139,7 +143,7 @@ class Gaps(eqx.Module):
 
     def in_words(self, schema: Schema) -> list[str]:
         """What `Scores.gap` numbers."""
-        blocks = self._own(schema.block_inputs)
+        blocks = _with_donors(self, schema.block_inputs)
         names = [each.name for inputs in blocks for each in inputs for _ in range(each.width)]
         kinds = ("is blank", "has a value that training never saw")
         return [*(f"{n} {kind}" for kind in kinds for n in names), "every value is blank or unseen"]

@@ -1,5 +1,6 @@
 """What a model says about some items, with the same fields in every outlet."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -65,22 +66,14 @@ class Predictions:
     model: Model
     items: Table
     scores: Scores
-    answers: Answers
     remarks: Remarks
+    promise: Promise | None = None
+    """In place of the model's own."""
     identities: Identities | None = None
 
-    @classmethod
-    def of(
-        cls,
-        model: Model,
-        items: Table,
-        scores: Scores,
-        remarks: Remarks,
-        promise: Promise | None = None,
-        identities: Identities | None = None,
-    ) -> "Predictions":
-        answers = (promise or model.promise).thresholds.decide(scores)
-        return cls(model, items, scores, answers, remarks, identities)
+    @functools.cached_property
+    def answers(self) -> Answers:
+        return (self.promise or self.model.promise).thresholds.decide(self.scores)
 
     @property
     def readable(self) -> np.ndarray:

@@ -129,15 +129,16 @@ class Runner:
         """Also the items' places, if they are asked for."""
         probabilities, novelty, *places = self._whole(values, with_places)
         scores, predictor = Scores.complete(probabilities, novelty), self._predictor
+        # Through the classes: Equinox takes a tenth of one row's time to bind a method.
         if (gaps := predictor.gaps) is not None:
-            lacking = np.flatnonzero(gaps.find(predictor.encoders, values).any(axis=1))
+            lacking = np.flatnonzero(Gaps.find(gaps, predictor.encoders, values).any(axis=1))
             for start in range(0, len(lacking), _FILLED_TOGETHER):
                 rows = lacking[start : start + _FILLED_TOGETHER]
                 draws, rest = gaps.fill(predictor.encoders, [block[rows] for block in values])
                 each = (a.reshape(len(rows), DRAWS, *a.shape[1:]) for a in self._whole(draws))
                 for whole, part in zip(scores, gaps.combine(*each, *rest), strict=True):
                     whole[rows] = part
-        finished = scores._replace(probabilities=predictor.finished(probabilities))
+        finished = scores._replace(probabilities=Predictor.finished(predictor, probabilities))
         return finished, next(iter(places), None)
 
     def __call__(self, values: Sequence[np.ndarray]) -> Scores:

@@ -91,9 +91,7 @@ class Scoring:
             self.remarks.add(remarks)
             if self._model.schema.reads_files:
                 self._progress("Images", start + len(part), total)
-            predictions = Predictions.of(
-                self._model, part, scores, remarks, self._promise, identities
-            )
+            predictions = Predictions(self._model, part, scores, remarks, self._promise, identities)
             yield tag, slice(start, start + len(part)), predictions
 
     def __call__(self, tables: Iterable[Table]) -> Iterator[Predictions]:

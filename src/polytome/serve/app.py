@@ -112,7 +112,7 @@ class _Service:
                 table = await self._work(small, payloads.table_of_rows, body, schema, keeps)
             table = dataclasses.replace(table, options=self._options)
             values, remarks = await self._work(small, self._read, table)
-            predictions = Predictions.of(self._model, table, await self._batcher(values), remarks)
+            predictions = Predictions(self._model, table, await self._batcher(values), remarks)
             self.monitor.saw(predictions.answers, predictions.readable)
             if self._store is not None and (predictions.answers.decision != ACCEPT).any():
                 await self._work(False, self._store.keep, predictions)
