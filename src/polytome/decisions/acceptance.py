@@ -89,20 +89,21 @@ class Trial:
         the default limit is loosened a little for small classes, if that is enough to mend it."""
         e, limits = self.evidence, policy.miss_limits(self.n_classes)
 
-        def affordable(guards: Guards) -> bool:
-            stopped = rows & (rivals >= guards.levels[None]).any(axis=1)
-            return self.share(stopped) <= RARE_BUDGET * self.share(rows)
+        def stopped(guards: Guards) -> float:
+            own = rows & (rivals >= guards.levels[None]).any(axis=1)
+            return self.share(own) / (self.share(rows) or 1)
 
         strict = set_guards(e, rivals, rows, limits, risk)
         small = np.bincount(e.labels + 1, minlength=len(limits) + 1)[1:] < _SMALL_CLASS
         small &= (strict.levels < 1) & (strict.promised == limits)
         small[list(dict(policy.class_misses))] = False
-        if policy.max_miss is not None or not small.any() or affordable(strict):
+        if policy.max_miss is not None or not small.any() or stopped(strict) <= RARE_BUDGET:
             return strict
-        tries = (
-            set_guards(e, rivals, rows, np.where(small, m, limits), risk) for m in _LOOSER_MISSES
-        )
-        return next(filter(affordable, tries), strict)
+        for miss in _LOOSER_MISSES:
+            looser = set_guards(e, rivals, rows, np.where(small, miss, limits), risk)
+            if stopped(looser) <= RARE_BUDGET:
+                break
+        return looser if stopped(looser) <= min(0.5, stopped(strict) - 0.01) else strict
 
     def accept(self, policy: Policy) -> Acceptance:
         e, (error, scopes) = self.evidence, self._scopes(policy)
