@@ -36,18 +36,13 @@ def _with_gaps(
     nodes: Nodes, model: Model, gaps: Gaps, blocks: Sequence[str], like: Scores
 ) -> list[str]:
     """As `Runner` does, only the rows that have gaps are drawn again."""
-    encoders, values, add = (
-        _on_device(model.predictor.encoders),
-        model.schema.blank_values(1),
-        nodes.add,
-    )
+    encoders, add = _on_device(model.predictor.encoders), nodes.add
+    values = model.schema.blank_values(1)
     zero, one, end = (nodes.constant([n]) for n in (0, 1, 2**62))
     (worst,) = nodes.call(lambda *v: [gaps.find(encoders, v).max(axis=1)], blocks, values)
     rows, n_rows = add("Squeeze", add("NonZero", worst), zero), add("Shape", worst)
-    some, rest = (
-        add("Greater", add("Shape", rows), zero),
-        gaps.fill(model.predictor.encoders, values)[1],
-    )
+    some = add("Greater", add("Shape", rows), zero)
+    rest = gaps.fill(model.predictor.encoders, values)[1]
 
     def extended() -> list[str]:
         lacking = [add("Gather", block, rows) for block in blocks]
@@ -77,10 +72,8 @@ def _with_gaps(
 
 def build_graph(model: Model) -> onnx.ModelProto:
     nodes, predictor, n_classes = Nodes(), model.predictor, len(model.classes)
-    blocks, like = (
-        gathered(nodes, model.schema),
-        Scores.complete(np.ones((1, n_classes)), np.ones(1)),
-    )
+    blocks = gathered(nodes, model.schema)
+    like = Scores.complete(np.ones((1, n_classes)), np.ones(1))
     if predictor.gaps is None:
         scores = _complete(nodes, _members(nodes, model, blocks), like)
     else:

@@ -74,10 +74,8 @@ class Gaps(eqx.Module):
 
     def find(self, encoders: Sequence[Encoder], values: Sequence[Any]) -> Any:
         """(items, columns): 1 for a blank that is a gap, 2 for an unseen value, and otherwise 0."""
-        xp, pairs = (
-            values[0].__array_namespace__(),
-            _with_donors(self, [*zip(encoders, values, strict=True)]),
-        )
+        xp = values[0].__array_namespace__()
+        pairs = _with_donors(self, [*zip(encoders, values, strict=True)])
         kinds = xp.concat([encoder.absences(block) for encoder, block in pairs], axis=1)
         learned = (kinds == 1) & self.learned[:1] | (kinds == 2) & self.learned[1:]
         ordinary = xp.where(learned, 1, 0).sum(axis=1) <= self.most_learned
@@ -85,10 +83,8 @@ class Gaps(eqx.Module):
 
     def _likeness(self, encoders: Sequence[Encoder], values: Sequence[Any], kinds: Any) -> Any:
         """(items, donors) weights."""
-        xp, pairs = (
-            kinds.__array_namespace__(),
-            _with_donors(self, [*zip(encoders, values, strict=True)]),
-        )
+        xp = kinds.__array_namespace__()
+        pairs = _with_donors(self, [*zip(encoders, values, strict=True)])
         own = xp.concat([encoder(block).vectors for encoder, block in pairs], axis=1)
         own, theirs = xp.clip(own, -FARTHEST_FEATURE, FARTHEST_FEATURE), self.features.astype(float)
         weights = xp.where(kinds[:, self.feature_columns] > 0, 0.0, self.relevance[None])
