@@ -18,7 +18,7 @@ QUICK = {"folds": 3, "random_state": 0}
 
 
 def test_rare_defects_do_not_pass_as_good():
-    defects, good = promises.passing_as_good(3000, 0)
+    defects, good = promises.passing_as_good(5000, 0)
     assert defects <= 0.15
     assert good >= 0.65
 

@@ -31,8 +31,9 @@ def test_the_blend_agrees_with_blanks_and_unseen_categories(cli, fruit_file, fru
     assert "same decisions" in cli("export", fruit_file, "-o", "m.onnx").out
     X = fruit_frame(300, seed=2, spread=3)
     X.loc[::7, "hue"], X.loc[::5, "grower"], X.loc[::11, "grower"] = np.nan, "new", None
+    X.loc[1, "weight_g"] = 900
     X.to_csv("new.csv", index=False)
-    assert set(fruit_model.decide(X)) >= {"accept", "unknown"}
+    assert set(fruit_model.decide(X)) == {"accept", "unsure", "unknown"}
     assert_example_agrees("m.onnx", ["new.csv"], fruit_model, X)
     session = onnxruntime.InferenceSession("m.onnx")
     assert [each.name for each in session.get_inputs()] == ["weight_g", "hue", "grower", "ripe"]

@@ -105,9 +105,7 @@ def test_chunks_of_rows_give_nearly_the_whole_posterior(monkeypatch):
 def test_the_learned_metric_ignores_a_useless_column(random):
     X = random.normal(size=(400, 2))
     y = (np.sin(3 * X[:, 0]) > 0).astype(int)
-    source = ArraySource(
-        Batch(Features(X, X[:, :0]), y, np.ones(400), np.arange(400)), np.arange(400)
-    )
+    source = ArraySource(Batch(Features.of(X), y, np.ones(400), np.arange(400)), np.arange(400))
     useful, useless = gp.learn_metric(source, 2).lengthscales
     assert useless > 3 * useful
 

@@ -68,11 +68,11 @@ def test_a_killed_worker_loses_and_repeats_no_row(cluster, cli, fruit_file, monk
     expected, mark = cli("predict", fruit_file, "new.csv").out, tmp_path / "killed"
     original = scoring._read_and_score
 
-    def dying(model, thresholds, identify, table):
+    def dying(model, identify, table):
         if table.rows[0] > 900 and not mark.exists():
             mark.touch()
             os.kill(os.getpid(), 9)
-        return original(model, thresholds, identify, table)
+        return original(model, identify, table)
 
     monkeypatch.setattr(scoring, "_read_and_score", dying)
     assert cli("predict", fruit_file, "new.csv", "--cluster", "local").out == expected

@@ -67,7 +67,7 @@ def _column_of(values: Any) -> pl.Series:
 
 def _weights(table: Table, given: Any) -> np.ndarray:
     if not isinstance(given, str):
-        if np.shape(given) != (len(table),) or np.asarray(given).dtype.kind not in "OU":
+        if (array := np.asarray(given)).shape != (len(table),) or array.dtype.kind not in "OU":
             return raw_weights(given, len(table))
         # Cells that were taken from a file are still in its style.
         columns = table.columns | {"sample_weight": _column_of(given)}
