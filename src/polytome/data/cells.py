@@ -1,7 +1,7 @@
 """Columns of cells as they came: their text, their blanks, and the numbers that came typed."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,3 +113,11 @@ def is_named_blank(cells: pl.Series, missing: Sequence[str]) -> np.ndarray:
     """The cells that are empty, or one of the user's words for a blank."""
     words = as_category(pl.Series(["", *missing])).str.to_lowercase().implode()
     return as_category(cells).str.to_lowercase().is_in(words).to_numpy()
+
+
+def respelled(text: pl.Series, replacements: Mapping[str, str]) -> pl.Series:
+    """With each pattern replaced in turn. Most columns match none, which one search shows."""
+    if text.str.contains("|".join(replacements)).any():
+        for pattern, replacement in replacements.items():
+            text = text.str.replace(pattern, replacement)
+    return text

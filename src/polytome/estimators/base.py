@@ -186,7 +186,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         """Which classes stay possible: sets that hold the true one at the asked rate."""
         promise = self._model.promise_for(coverage=coverage, per_class_coverage=per_class)
         note(*promise.coverage_notes)
-        return promise.thresholds.sets(self._answers(X, promise).probabilities)
+        return promise.thresholds.sets(self.predict_proba(X))
 
     def decide(self, X: Any, max_error: Any = None, **policy: Any) -> np.ndarray:
         """'accept', 'unsure' or 'unknown'. Keywords override the policy."""

@@ -29,3 +29,8 @@ def without_blanks(column: Column, values: np.ndarray) -> np.ndarray:
     if not column.table.options.missing:
         return values
     return np.where(are_blank_numbers(column, values), np.nan, values)
+
+
+def blanks_replaced(missing: Sequence[str]) -> dict[float, float]:
+    """For a `Port`."""
+    return dict.fromkeys(blank_numbers(missing), np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
-from polytome.inputs.blanks import are_blank_numbers, blank_numbers
+from polytome.inputs.blanks import are_blank_numbers, blanks_replaced
 from polytome.inputs.column import Column
 from polytome.inputs.number_encoder import NumberEncoder
 
@@ -50,4 +50,4 @@ class Boolean(Input):
         return {"type": "select", "options": ("true", "false")}
 
     def port(self, missing: Sequence[str]) -> Port:
-        return Port(dict.fromkeys(blank_numbers(missing), np.nan))
+        return Port(blanks_replaced(missing))

@@ -13,7 +13,7 @@ from dateutil import parser
 
 from polytome.data import cells
 from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
-from polytome.inputs.blanks import blank_numbers, without_blanks
+from polytome.inputs.blanks import blanks_replaced, without_blanks
 from polytome.inputs.clock import CLOCK, SECONDS_A_DAY, clock_seconds
 from polytome.inputs.column import Column
 from polytome.inputs.number_encoder import NumberEncoder
@@ -84,9 +84,7 @@ def _days(microseconds: pl.Series) -> np.ndarray:
 
 
 def _readings(text: pl.Series) -> TwoReadings:
-    if text.str.contains("|".join(_RESPELLED)).any():
-        for pattern, replacement in _RESPELLED.items():
-            text = text.str.replace(pattern, replacement)
+    text = cells.respelled(text, _RESPELLED)
     # With the clock set to midnight, a million timestamps are only a few thousand to parse.
     clock = text.str.extract_groups(CLOCK).struct.unnest()
     seconds = np.where(clock["hours"].is_null().to_numpy(), 0, clock_seconds(clock))
@@ -185,7 +183,7 @@ class Date(Input):
         return {"type": "date"}
 
     def port(self, missing: Sequence[str]) -> Port:
-        return Port(dict.fromkeys(blank_numbers(missing), np.nan))
+        return Port(blanks_replaced(missing))
 
     def in_words(self) -> str:
         return {"dmy": "day first", "mdy": "month first"}.get(self.order, "")

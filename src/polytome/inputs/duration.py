@@ -9,7 +9,7 @@ import polars as pl
 
 from polytome.data import cells
 from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
-from polytome.inputs.blanks import are_blank_numbers, blank_numbers
+from polytome.inputs.blanks import are_blank_numbers, blanks_replaced
 from polytome.inputs.clock import CLOCK, SECONDS_A_DAY, clock_seconds
 from polytome.inputs.column import Column
 from polytome.inputs.number_encoder import NumberEncoder
@@ -87,7 +87,7 @@ class Duration(Input):
         return np.where(are_blank_numbers(column, typed), np.nan, seconds)
 
     def port(self, missing: Sequence[str]) -> Port:
-        return Port(dict.fromkeys(blank_numbers(missing), np.nan))
+        return Port(blanks_replaced(missing))
 
     def as_text(self, column: Column) -> pl.Series:
         return cells.as_written(

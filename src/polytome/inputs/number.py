@@ -12,7 +12,7 @@ import polars as pl
 from polytome.data import cells
 from polytome.inputs import units
 from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
-from polytome.inputs.blanks import are_blank_numbers, blank_numbers, without_blanks
+from polytome.inputs.blanks import are_blank_numbers, blanks_replaced, without_blanks
 from polytome.inputs.boolean import truth_values
 from polytome.inputs.column import Column, Reading
 from polytome.inputs.number_encoder import NumberEncoder
@@ -275,7 +275,7 @@ class Number(Input):
         return {"type": "number"}
 
     def port(self, missing: Sequence[str]) -> Port:
-        replaced = dict.fromkeys(blank_numbers(missing), np.nan)
+        replaced = blanks_replaced(missing)
         return Port(dict(zip((-np.inf, np.inf), self.infinities or (), strict=False)) | replaced)
 
     def in_words(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from polytome.data.cells import respelled
 from polytome.inputs.styles import TwoReadings
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -67,9 +68,7 @@ class NumberText:
 
     @classmethod
     def of(cls, text: pl.Series) -> "NumberText":
-        if text.str.contains("|".join(_TIDIED)).any():
-            for pattern, replacement in _TIDIED.items():
-                text = text.str.replace(pattern, replacement)
+        text = respelled(text, _TIDIED)
         text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", literal=True)
         parts = text.str.extract_groups(_CELL).struct.unnest().fill_null("")
         before, after, sign, inner = (pl.col(n) for n in ("before", "after", "sign", "inner"))

@@ -42,7 +42,7 @@ def _plain(unit: str) -> str:
     return "g" if unit.lower() in ("gr", "gm") else unit
 
 
-def are_alike(unit: str, wanted: str) -> bool:
+def _are_alike(unit: str, wanted: str) -> bool:
     """`ML` for `ml` is a slip, but `MW` for `mW` may be a thousand million times as much."""
     one, other = _plain(unit), _plain(wanted)
     return one == other or (one.lower() == other.lower() and one.lower() in (one, other))
@@ -66,7 +66,7 @@ def _converted(unit: str, wanted: str) -> tuple[float, float] | None:
 @functools.lru_cache(1024)
 def conversion(unit: str, wanted: str) -> tuple[float, float] | None:
     """The scale and the offset that take a value from `unit` to `wanted`, if there are any."""
-    if are_alike(unit, wanted):
+    if _are_alike(unit, wanted):
         return 1.0, 0.0
     if unit in MULTIPLIERS and wanted in MULTIPLIERS:
         return MULTIPLIERS[unit] / MULTIPLIERS[wanted], 0.0

@@ -48,6 +48,11 @@ class Correlations(eqx.Module):
         return xp.clip(borrowed + moves * self.scale[None], self.low[None], self.high[None])
 
 
+def are_learned(kinds: Any, learned: np.ndarray) -> Any:
+    """Which of these absences training taught. `learned` is as in `Gaps`."""
+    return (kinds == 1) & learned[:1] | (kinds == 2) & learned[1:]
+
+
 def _with_donors(gaps: "Gaps", parts: Sequence[Any]) -> list[Any]:
     return [part for part, some in zip(parts, gaps.donors, strict=True) if some is not None]
 
@@ -77,7 +82,7 @@ class Gaps(eqx.Module):
         xp = values[0].__array_namespace__()
         pairs = _with_donors(self, [*zip(encoders, values, strict=True)])
         kinds = xp.concat([encoder.absences(block) for encoder, block in pairs], axis=1)
-        learned = (kinds == 1) & self.learned[:1] | (kinds == 2) & self.learned[1:]
+        learned = are_learned(kinds, self.learned)
         ordinary = xp.where(learned, 1, 0).sum(axis=1) <= self.most_learned
         return xp.where(learned & (ordinary & (kinds.min(axis=1) == 0))[:, None], 0, kinds)
 

@@ -47,7 +47,6 @@ def write_certificate(model: Any, path: str | Path, model_file: str | Path | Non
         is_stated=stated is not None,
         amount=wording.amount,
         notes=[for_command_line(note) for note in promise.error_notes],
-        model=model,
         trained_on=wording.inputs_in_words(model).partition(". ")[0].rstrip("."),
         checksum=model_file and hashlib.sha256(Path(model_file).read_bytes()).hexdigest(),
         today=datetime.datetime.now().astimezone().date(),

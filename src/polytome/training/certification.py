@@ -15,7 +15,7 @@ from polytome.decisions.guards import moved_guards
 from polytome.decisions.metrics import has_fallen
 from polytome.decisions.mix import chances_to_keep, learned_mix, log_shift
 from polytome.decisions.policy import Policy, percent
-from polytome.decisions.promise import Promise, make_promise
+from polytome.decisions.promise import make_promise
 from polytome.decisions.thresholds import ACCEPT, TINY, Scores
 from polytome.errors import InputError, listed, note, option
 from polytome.model.fitted import Model
@@ -171,8 +171,8 @@ def certify(
         logits = further.log_probabilities(_unweighted(model, probabilities)[None])
         return softmax(logits + model.predictor.log_class_weight, axis=1)
 
-    scores, labels = fresh.scores.take(rows), fresh.labels[rows]
-    scores = scores._replace(probabilities=retuned(scores.probabilities))
+    earlier, labels = fresh.scores.take(rows), fresh.labels[rows]
+    scores = earlier._replace(probabilities=retuned(earlier.probabilities))
     evidence = dataclasses.replace(
         Evidence.of(scores, labels, True, fresh.units[rows], mix),
         earlier_guards=_earlier_guards(model, policy, retuned),
@@ -188,16 +188,16 @@ def certify(
     )
     weights = None if policy.class_mix is None else chances_to_keep(labels, policy.class_mix)
 
-    def accepted(promise: Promise, some: Scores) -> float:
-        return float(np.average(promise.thresholds.decide(some).decision == ACCEPT, 0, weights))
+    def share(chosen: np.ndarray) -> float:
+        return float(np.average(chosen, 0, weights))
 
-    right = certified.promise.thresholds.decide(scores).prediction == labels
+    answers = certified.promise.thresholds.decide(scores)
     report = Certification(
         len(labels),
         int(tempering.sum()),
-        float(np.average(right, 0, weights)),
-        accepted(model.promise, fresh.scores.take(rows)),
-        accepted(certified.promise, scores),
+        share(answers.prediction == labels),
+        share(model.promise.thresholds.decide(earlier).decision == ACCEPT),
+        share(answers.decision == ACCEPT),
         (
             *notes,
             *_mix_notes(model, certified),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import bdtrc
 
-from polytome.model.gaps import FARTHEST_FEATURE, Correlations, Gaps
+from polytome.model.gaps import FARTHEST_FEATURE, Correlations, Gaps, are_learned
 from polytome.training import recipes
 from polytome.training.encoding import EncodedTable
 
@@ -59,7 +59,7 @@ def learn_gaps(
         return None
     kinds = np.hstack([own.astype(np.int8) for own in found if own is not None])
     learned = np.stack([_learned(kinds == kind, labels) for kind in (1, 2)])
-    is_learned = (kinds == 1) & learned[:1] | (kinds == 2) & learned[1:]
+    is_learned = are_learned(kinds, learned)
     most = np.sort(is_learned.sum(axis=1))[-min(3, len(labels))]
 
     rows = np.random.default_rng(seed).permutation(len(labels))
