@@ -15,7 +15,7 @@ OTHER := build/$(notdir $(PYTHON))-$(RESOLUTION)
 
 test-on: .venv/installed
 	$(BIN)/uv venv -q --clear --python $(PYTHON) $(OTHER)
-	$(BIN)/uv pip install -q --python $(OTHER) --resolution $(RESOLUTION) --compile-bytecode -e ".[test,cluster,onnx,serve]"
+	$(BIN)/uv pip install -q --python $(OTHER) --resolution $(RESOLUTION) --compile-bytecode -e ".[test,cluster,onnx,serve,text]"
 	$(OTHER)/bin/pytest -q -n 2 --dist loadgroup $(TESTS)
 
 test-oldest:

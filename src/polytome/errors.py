@@ -14,7 +14,7 @@ _FLAGS = {
     for name in (
         *(*_READING, "missing", "ignore", "categorical", "use", "keep", "folds", "epochs"),
         *("features", "backbone", "image_size", "time_limit", "max_error", "coverage"),
-        *("unknown_rate", "max_miss", "costs", "class_mix"),
+        *("unknown_rate", "max_miss", "costs", "class_mix", "text", "time", "text_encoder"),
     )
 } | {
     "y": "target",

@@ -36,6 +36,7 @@ from polytome.runtime.threads import device_name
 from polytome.training.examples import Examples, Labelled
 from polytome.training.streaming import Survey, survey
 
+_COLUMN_OPTIONS = ("ignore", "categorical", "use", "text", "text_encoder", "time")
 _GP_OPTIONS = ("kernel", "likelihood", "inducing", "inference", "no_calibration")
 
 
@@ -55,6 +56,9 @@ class Request(NamedTuple):
     group: str | None
     weight: str | None
     use: list[str] | None
+    text: list[str] | None
+    text_encoder: str | None
+    time: str | None
     report: Path | None
     suspects: Path | None
     out_of_fold: Path | None
@@ -92,7 +96,7 @@ def _table_classifier(request: Request) -> TableClassifier:
 
 
 def _for_images(request: Request) -> BaseClassifier:
-    request.refuse(("target", "ignore", "categorical", "group", "weight", "use"), "is for tables")
+    request.refuse(("target", "group", "weight", *_COLUMN_OPTIONS), "is for tables")
     features = [name for text in request.features or () for name in text.split(",")]
     head: Any = request.model
     if any(getattr(request, name) not in (None, False) for name in _GP_OPTIONS):
@@ -111,7 +115,7 @@ def _for_tables(request: Request) -> BaseClassifier:
     request.refuse(("features", "backbone", "image_size", "unlabelled"), "is for images")
     if request.model == "cnn":
         raise InputError("--model cnn is for images. For a table, use auto, mlp or gp.")
-    columns = {name: getattr(request, name) for name in ("ignore", "categorical", "use")}
+    columns = {name: getattr(request, name) for name in _COLUMN_OPTIONS}
     return _table_classifier(request).set_params(**columns)
 
 

@@ -52,7 +52,8 @@ def fit(
     data: o.Labelled,
     output: o.ModelOutput,
     model: Annotated[
-        Literal["auto", "mlp", "gp", "cnn"], option(None, "auto blends networks and GPs.")
+        Literal["auto", "mlp", "gp", "cnn"],
+        option(None, "auto blends networks, GPs, trees and more."),
     ] = "auto",
     seed: Annotated[int, option(None, "The same seed gives the same model.", min=0)] = 0,
     folds: Annotated[int | None, option(None, "Members of each family; 5 or 10.")] = None,
@@ -67,10 +68,18 @@ def fit(
     categorical: Annotated[
         Columns, option("Columns", "Read a column as a category.", metavar="COL")
     ] = None,
+    text: Annotated[Columns, option("Columns", "Read a column as language.", metavar="COL")] = None,
+    text_encoder: Annotated[
+        str | None,
+        option("Columns", "Also read text with this pretrained sentence encoder.", metavar="NAME"),
+    ] = None,
+    time: Annotated[
+        str | None, option("Columns", "The column that orders the rows in time.", metavar="COL")
+    ] = None,
     group: o.Group = None,
     weight: o.Weight = None,
     use: Annotated[
-        Columns, option("Columns", "Use a column that looks like an id.", metavar="COL")
+        Columns, option("Columns", "Use a column that looks like an id or an order.", metavar="COL")
     ] = None,
     max_error: o.MaxError = None,
     max_miss: o.MaxMiss = None,
@@ -115,7 +124,8 @@ def fit(
     """Train a model on a labelled table, or on folders of photos."""
     given = dict(locals())
     reading, policy = o.read_options(given), o.policy_settings(given)
-    weights = [Path(backbone), Path(backbone, "model.safetensors")] if backbone else []
+    folders = [Path(name) for name in (backbone, text_encoder) if name]
+    weights = [*folders, *(folder / "model.safetensors" for folder in folders)]
     check_outputs([output, report, suspects, out_of_fold], [*data, *weights, costs])
     from polytome.cli import fit
 

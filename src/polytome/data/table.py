@@ -42,6 +42,8 @@ class Table:
     """If the data itself says which it is, as class folders do."""
     notes: tuple[str, ...] = ()
     """What the user should hear about how it was read."""
+    sparse_width: int = 0
+    """If its one column holds the rows of a sparse matrix, how many columns that has."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 
 _MOST_CELLS = 500_000
 """A handful of weights needs no more than this many logits."""
+_EVENING_ROWS = 5
 
 
 class Blend(NamedTuple):
@@ -57,8 +58,8 @@ def fit_blend(
         blend = vector[:-1]
         log_p = Blend(blend, vector[-1] * base).log_probabilities(scores)
         slope = (np.exp(log_p) - targets) * shares
-        # Worth about one row: it evens the weights where the data cannot tell the models apart.
-        uneven = (blend - blend.mean()) / n
+        # It evens the weights where the data cannot tell the models apart.
+        uneven = _EVENING_ROWS * (blend - blend.mean()) / n
         # And a handful of unlucky rows must not silence every model.
         lack = max(0.3 - blend.sum(), 0)
         by_weight = np.tensordot(scores, slope, 2) + 2 * uneven - 20 * lack / n

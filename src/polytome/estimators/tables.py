@@ -1,6 +1,7 @@
 """What the classifiers for tables share, with the blend and the networks."""
 
 import abc
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -9,15 +10,19 @@ import numpy as np
 
 from polytome.data.frames import as_table
 from polytome.data.options import missing_words
+from polytome.data.sparse_rows import as_sparse_table, is_wide_sparse
 from polytome.data.table import Table
 from polytome.errors import InputError, option
 from polytome.estimators.base import BaseClassifier
 from polytome.families.base import Family
 from polytome.families.network import MLPFamily
 from polytome.inputs.base import Kind
+from polytome.inputs.pretrained import backbone_name
 from polytome.inputs.recognition import ColumnChoices
 from polytome.inputs.schema import Schema
+from polytome.inputs.sentence import Sentences
 from polytome.limits import INDUCING_POINTS
+from polytome.model.fitted import Settings
 from polytome.nn.mlp import ACTIVATIONS, MLPRecipe
 from polytome.runtime.context import Cluster, FitContext, Progress
 from polytome.runtime.settings import one_of, positive_or_none, whole_number
@@ -55,6 +60,9 @@ class TableClassifier(BaseClassifier):
     ignore: Names
     categorical: Names
     use: Names
+    text: Names
+    text_encoder: str | None
+    time: str | int | None
     missing: Any
     inputs: Sequence[Kind] | None
 
@@ -62,6 +70,9 @@ class TableClassifier(BaseClassifier):
     def plan(self, n_rows: int, n_classes: int) -> recipes.Plan: ...
 
     def table_of(self, X: Any) -> Table:
+        chooses_columns = any(len(_names(n)) for n in (self.ignore, self.categorical, self.time))
+        if is_wide_sparse(X) and not chooses_columns:
+            return as_sparse_table(X)
         return as_table(X).with_missing(missing_words(self.missing))
 
     def _recipe(
@@ -75,8 +86,17 @@ class TableClassifier(BaseClassifier):
             )
         names = (_names(self.ignore), _names(self.categorical), _names(self.use))
         kinds: Any = [self.inputs] if hasattr(self.inputs, "recognise") else self.inputs or ()
-        choices = ColumnChoices(*names, tuple(kinds), examples.set_aside)
+        choices = ColumnChoices(
+            *names, tuple(kinds), examples.set_aside, _names(self.text), self.time
+        )
+        if self.text_encoder is not None:
+            choices = dataclasses.replace(choices, text_kind=Sentences(str(self.text_encoder)))
         return choices, self.plan(len(examples), n_classes)
+
+    def _settings(self, seed: int) -> Settings:
+        settings = super()._settings(seed)
+        settings.parameters["text_encoder"] = self.text_encoder and backbone_name(self.text_encoder)
+        return settings
 
     def fit_batches(
         self,
@@ -104,7 +124,7 @@ class TableClassifier(BaseClassifier):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.schema_.all_names)
+        return getattr(self.schema_.columns[0], "n_columns", len(self.schema_.all_names))
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -119,7 +139,7 @@ class TableClassifier(BaseClassifier):
 
 
 class Classifier(TableClassifier):
-    """Networks and Gaussian processes, blended and calibrated on out-of-fold predictions.
+    """Networks, Gaussian processes, trees and a linear model, blended on held-out predictions.
 
     The parameters are those of `MLPClassifier` and `GPClassifier`, and are listed in docs/api.md.
     """
@@ -143,6 +163,9 @@ class Classifier(TableClassifier):
         ignore: Names = None,
         categorical: Names = None,
         use: Names = None,
+        text: Names = None,
+        text_encoder: str | None = None,
+        time: str | int | None = None,
         missing: Any = None,
         inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,
@@ -170,7 +193,7 @@ class Classifier(TableClassifier):
         ]
         if not families or len({each.name for each in families}) < len(families):
             raise InputError("families must list at least one family, and each with its own name.")
-        return recipes.Plan(families, recipes.table_folds(n_rows))
+        return recipes.Plan(families, recipes.table_folds(n_rows), adapts=self.families is None)
 
 
 class MLPClassifier(TableClassifier):
@@ -194,6 +217,9 @@ class MLPClassifier(TableClassifier):
         ignore: Names = None,
         categorical: Names = None,
         use: Names = None,
+        text: Names = None,
+        text_encoder: str | None = None,
+        time: str | int | None = None,
         missing: Any = None,
         inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,

@@ -38,7 +38,9 @@ def export_onnx(model: Any, path: str | Path) -> Check:
     size = sum(array.nbytes for array in jax.tree.leaves(model.predictor))
     limits.refuse_past(limits.ONNX_BYTES, size, "Bytes of weights", "Use `polytome serve`.")
     content = build_graph(model).SerializeToString()
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    quiet = onnxruntime.SessionOptions()
+    quiet.log_severity_level = 3
+    session = onnxruntime.InferenceSession(content, quiet, providers=["CPUExecutionProvider"])
     random = np.random.default_rng(0)
     blocks = zip(model.predictor.encoders, model.schema.block_inputs, strict=True)
     probes = [encoder.probes(inputs, random) for encoder, inputs in blocks]

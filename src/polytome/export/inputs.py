@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from polytome.export.bags import bag_feed, bag_input, bag_values
 from polytome.export.nodes import BATCH, INNER, Nodes
 from polytome.inputs.base import Input, Port
 from polytome.inputs.schema import Schema
@@ -30,15 +31,19 @@ def _tensor_type(dtype: Any) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def _declaration(column: Input, port: Port) -> tuple[int, list[Any]]:
+    if port.bag is not None:
+        dtype, shape = bag_input(port)
+        return _tensor_type(dtype), shape
+    dtype = column.dtype if port.codes is None else object
+    return _tensor_type(dtype), [BATCH, *column.blank(0).shape[1:]]
+
+
 def declared(schema: Schema) -> list[onnx.ValueInfoProto]:
     names = input_names(schema)
     return [
-        helper.make_tensor_value_info(
-            names[each.name],
-            _tensor_type(each.dtype if each.port(schema.missing).codes is None else object),
-            [BATCH, *each.blank(0).shape[1:]],
-        )
-        for each in schema.columns
+        helper.make_tensor_value_info(names[e.name], *_declaration(e, e.port(schema.missing)))
+        for e in schema.columns
     ]
 
 
@@ -49,8 +54,10 @@ def fed(schema: Schema, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         parts = np.split(block, np.cumsum([each.width for each in inputs])[:-1], axis=1)
         for each, part in zip(inputs, parts, strict=True):
             own = np.ascontiguousarray(part[:, 0] if each.width == 1 else part)
-            if (codes := each.port(schema.missing).codes) is not None:
-                text = {code: value for value, code in codes.items()}
+            if (port := each.port(schema.missing)).bag is not None:
+                own = bag_feed(own, port)
+            elif port.codes is not None:
+                text = {code: value for value, code in port.codes.items()}
                 own = np.array([text.get(code, "\tunseen") for code in own.tolist()], object)
             feed[names[each.name]] = own
     return feed
@@ -73,6 +80,8 @@ def _coded(nodes: Nodes, text: str, port: Port) -> str:
 
 
 def _value(nodes: Nodes, name: str, column: Input, port: Port) -> str:
+    if port.bag is not None:
+        return bag_values(nodes, name, port)
     if port.codes is not None:
         name = nodes.add("Cast", _coded(nodes, name, port), to=_tensor_type(column.dtype))
     for number, meaning in port.replaced.items():
@@ -83,11 +92,13 @@ def _value(nodes: Nodes, name: str, column: Input, port: Port) -> str:
 
 def gathered(nodes: Nodes, schema: Schema) -> list[str]:
     """Each block's values."""
-    names, axis, blocks = input_names(schema), nodes.constant([1]), []
+    names, blocks = input_names(schema), []
     for inputs in schema.block_inputs:
         pieces = []
         for each in inputs:
             value = _value(nodes, names[each.name], each, each.port(schema.missing))
-            pieces.append(nodes.add("Unsqueeze", value, axis) if each.width == 1 else value)
+            if each.width == 1:
+                value = nodes.add("Unsqueeze", value, nodes.constant([1]))
+            pieces.append(value)
         blocks.append(nodes.add("Concat", *pieces, axis=1))
     return blocks

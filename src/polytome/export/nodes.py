@@ -26,6 +26,11 @@ class Nodes:
         self.graph.node.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
+    def add_several(self, operator: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
+        outputs = [f"{INNER}{next(self._numbers)}" for _ in range(count)]
+        self.graph.node.append(helper.make_node(operator, inputs, outputs, **attributes))
+        return outputs
+
     def constant(self, value: Any, dtype: Any = np.int64) -> str:
         return self.add("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
 
@@ -40,11 +45,9 @@ class Nodes:
             outputs = [helper.make_tensor_value_info(*each, None) for each in results]
             graphs.append(helper.make_graph(self.graph.node[start:], "branch", [], outputs))
             del self.graph.node[start:]
-        names = [f"{INNER}{next(self._numbers)}" for _ in like]
-        self.graph.node.append(
-            helper.make_node("If", [condition], names, then_branch=graphs[0], else_branch=graphs[1])
+        return self.add_several(
+            "If", len(like), condition, then_branch=graphs[0], else_branch=graphs[1]
         )
-        return names
 
     def call(
         self, function: Callable[..., Sequence[Any]], inputs: Sequence[str], like: Sequence[Any]

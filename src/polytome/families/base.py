@@ -1,7 +1,7 @@
 """What a model family provides: a pure job from (rows, fold, seed) to a trained member."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from polytome.inputs.layout import Layout
 from polytome.runtime.pacing import Pacer
-from polytome.runtime.sources import ArraySource, Batch, Features, Source
+from polytome.runtime.sources import ArraySource, Batch, Features, Source, sample
 from polytome.runtime.threads import device_name
 
 _ROWS_AT_ONCE = 4096
@@ -33,6 +33,12 @@ class Job:
     def all_rows(self) -> Batch:
         """The training rows at once, for a family that does not learn from batches."""
         return next(self.train.in_order(len(self.train)))
+
+    def some_rows(self, most_cells: int) -> Batch:
+        """The training rows in a random order, or as many of them as fit in `most_cells`."""
+        row = next(self.train.in_order(1)).features
+        width = row.vectors.size + row.codes.size + row.terms.size
+        return sample(self.train, max(most_cells // width, _ROWS_AT_ONCE), self.seed)
 
     def held_out_logits(self, member: Callable[[Features], Any]) -> np.ndarray:
         logits = [np.zeros((0, self.n_classes), np.float32)]
@@ -63,6 +69,10 @@ class Family(abc.ABC):
     def suits(self, layout: Layout) -> bool:
         """Whether these features give it anything to work with."""
         return True
+
+    def merged(self, members: Sequence[Any]) -> Sequence[Any]:
+        """Fewer members whose mean is the same, if that is smaller or quicker."""
+        return members
 
     @abc.abstractmethod
     def fit(self, job: Job) -> Trained: ...

@@ -67,9 +67,9 @@ class MLPFamily(Family):
         layout, recipe = job.layout, self.recipe.for_rows(len(job.train))
         network = MLP(
             sample(job.train, 4096, job.seed).features.vectors,
-            layout.having(Role.VALUE, Role.PLAIN),
+            layout.having(Role.VALUE, Role.PLAIN, Role.SUMMARY),
             layout.having(Role.VALUE),
-            layout.origins,
+            layout.ties,
             layout.category_sizes,
             job.train.class_weights(job.n_classes),
             recipe,

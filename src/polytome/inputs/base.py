@@ -43,6 +43,10 @@ class Port:
     """If given, the graph takes text, and looks it up here. Text that is not found gets 0."""
     lower_case_codes: Mapping[str, int] = field(default_factory=dict)
     """Tried next, with the letters A to Z in lower case."""
+    bag: Any = None
+    """If given, the graph takes any number of terms for each item, and looks them up in this."""
+    n_tokens: int = 0
+    """So many numbers come before those terms, and are passed on as they are."""
 
 
 class Encoder(eqx.Module):

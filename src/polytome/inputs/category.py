@@ -20,9 +20,9 @@ from polytome.runtime.sources import Features
 OTHER, BLANK = 0, 1
 """The first codes. A column's vocabulary follows them."""
 _RESERVED_CODES = 2
-_MOST_VALUES = 4096
+_MOST_VALUES = 16_384
 """A column's commonest values are kept, and the rest share one slot."""
-_FEW_VALUES = 30
+FEW_VALUES = 30
 _LARGEST_ONE_HOT = 34
 _SKETCH_SIZE = 12
 _MOST_LOST_ZEROS = 3
@@ -130,7 +130,7 @@ class Category(Input):
         if len(counts) + (len(present) < len(text)) < 2:
             return LeftOut("it never varies")
         # A value seen once teaches nothing and may be a name, so it stays out of the model.
-        if len(counts) > min(_FEW_VALUES, max(2, len(text) // 2)):
+        if len(counts) > min(FEW_VALUES, max(2, len(text) // 2)):
             counts = counts.filter(pl.col("count") > 1)
         if counts.is_empty():
             measured = present.str.contains(r"\d[.,: /'±]\s*\d|\d\s+\p{L}").sum() > len(present) / 2

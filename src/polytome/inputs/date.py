@@ -4,7 +4,7 @@ import datetime
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from polytome.inputs.base import Input, LeftOut, Port, if_it_varies
 from polytome.inputs.blanks import blanks_replaced, without_blanks
 from polytome.inputs.clock import CLOCK, SECONDS_A_DAY, clock_seconds
 from polytome.inputs.column import Column
-from polytome.inputs.number_encoder import NumberEncoder
+from polytome.inputs.date_encoder import DateEncoder
 from polytome.inputs.remarks import Style
 from polytome.inputs.styles import TwoReadings
 
@@ -120,9 +120,11 @@ class Date(Input):
     """Empty if training showed neither."""
     dotted_month_first: bool = False
     """Dates with dots start with the day, unless training's did not."""
+    has_times: bool = False
 
     kind = "date"
-    encoder = NumberEncoder
+    encoder = DateEncoder
+    part, days_per_unit, first_day = "moment", 1.0, 0.0
 
     @classmethod
     def recognise(cls, column: Column) -> Self | LeftOut | None:
@@ -138,7 +140,8 @@ class Date(Input):
             order: Any = found.order or next(iter(readings.shown), "")
             dotted = order == "mdy" and column.text.str.contains(_DOTTED).any()
             found = cls(column.name, order, bool(dotted))
-        return if_it_varies(found, found.read(column))
+        days = found.read(column)
+        return if_it_varies(replace(found, has_times=bool((days % 1 > 0).any())), days)
 
     def _from_text(self, column: Column) -> np.ndarray:
         readings, table = _readings(column.text), column.table
@@ -180,7 +183,7 @@ class Date(Input):
         return text.str.strip_suffix(" 00:00:00")
 
     def form_field(self) -> dict[str, Any]:
-        return {"type": "date"}
+        return {"type": "datetime-local" if self.has_times else "date"}
 
     def port(self, missing: Sequence[str]) -> Port:
         return Port(blanks_replaced(missing))

@@ -2,7 +2,8 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ RANK_RANGE = 12**0.5
 """Ranks are centred and spread over this, which gives them a variance of 1."""
 INDICATOR_HEIGHT = 2.0
 """Makes a balanced indicator's variance 1, like a standardised number's."""
+_MOST_FACETS = 8
 
 
 class Role(enum.IntEnum):
@@ -21,6 +23,8 @@ class Role(enum.IntEnum):
     """An indicator or an image feature, used as it is."""
     SKETCH = 3
     """Part of a large category's random code, for models that need distances."""
+    SUMMARY = 4
+    """Part of a short summary of a text or a sparse row, for models that cannot read terms."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Layout:
     """What each entry is multiplied by when novelty is measured."""
     category_sizes: tuple[int, ...] = ()
     """For the large categories that a network embeds."""
+    term_counts: tuple[int, ...] = ()
+    """For each input that gives terms. They are numbered straight through, each from a blank."""
+    facets: np.ndarray | None = None
+    """For each entry, which side of its origin it shows, such as a date's hour or its weekday."""
 
     @classmethod
     def joined(cls, parts: Sequence["Layout"]) -> "Layout":
@@ -43,7 +51,19 @@ class Layout:
             tuple(name for part in parts for name in part.origin_names),
             np.concatenate([part.distance_weights for part in parts]),
             tuple(size for part in parts for size in part.category_sizes),
+            tuple(count for part in parts for count in part.term_counts),
+            np.concatenate([part.ties % _MOST_FACETS for part in parts]),
         )
+
+    @property
+    def ties(self) -> np.ndarray:
+        """Entries that should share a learned scale share a number."""
+        return _MOST_FACETS * self.origins + (0 if self.facets is None else self.facets)
+
+    def only(self, entries: np.ndarray) -> "Layout":
+        names = ("roles", "origins", "distance_weights")
+        arrays: Any = {name: getattr(self, name)[entries] for name in names}
+        return replace(self, facets=self.ties[entries] % _MOST_FACETS, **arrays)
 
     def having(self, *roles: Role) -> np.ndarray:
         return np.isin(self.roles, roles)

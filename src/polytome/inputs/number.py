@@ -19,6 +19,7 @@ from polytome.inputs.number_encoder import NumberEncoder
 from polytome.inputs.number_lookalikes import are_codes, are_levels
 from polytome.inputs.number_text import TWO_WAY, NumberText, in_one_style, some_readings
 from polytome.inputs.remarks import Style
+from polytome.inputs.strays import blank_codes
 
 _LARGEST = 1e100
 """Far beyond any measurement, and still safe to square."""
@@ -70,6 +71,8 @@ class Number(Input):
     """Whether training had only 0 and 1, for which `no` and `yes` may stand."""
     infinities: tuple[float, float] | None = None
     """If training had any, the numbers just past its range that stand for them."""
+    blank_codes: tuple[float, ...] = ()
+    """Such as -999999, where training had it far from every other value."""
 
     kind = "number"
     encoder = NumberEncoder
@@ -101,6 +104,9 @@ class Number(Input):
             if are_levels(column, text, values):
                 return None
         values = without_blanks(column, values)
+        if codes := blank_codes(values):
+            number = dataclasses.replace(number, blank_codes=codes)
+            values = np.where(np.isin(values, codes), np.nan, values)
         return if_it_varies(number._sized(values), values)
 
     def _settled(self, column: Column, text: NumberText, n_typed: int) -> Self | None:
@@ -239,6 +245,8 @@ class Number(Input):
     def read(self, column: Column) -> np.ndarray:
         if (values := self._as_usual(column)) is None:
             values = self._read_closely(column)
+        if self.blank_codes:
+            values = np.where(np.isin(values, self.blank_codes), np.nan, values)
         if (np.abs(values) > _LARGEST).any():
             if (vast := np.isfinite(values) & (np.abs(values) > _LARGEST)).any():
                 column.refuse(vast, "a number of ordinary size")
@@ -263,7 +271,7 @@ class Number(Input):
         return f"a number in {measure}" if measure else "a plain number"
 
     def as_series(self, column: Column) -> pl.Series:
-        return Input.as_series(dataclasses.replace(self, infinities=None), column)
+        return Input.as_series(dataclasses.replace(self, infinities=None, blank_codes=()), column)
 
     def as_text(self, column: Column) -> pl.Series:
         values = self.as_series(column) * (100 if self.unit == units.PERCENT else 1)
@@ -275,12 +283,13 @@ class Number(Input):
         return {"type": "number"}
 
     def port(self, missing: Sequence[str]) -> Port:
-        replaced = blanks_replaced(missing)
+        replaced = blanks_replaced(missing) | dict.fromkeys(self.blank_codes, np.nan)
         return Port(dict(zip((-np.inf, np.inf), self.infinities or (), strict=False)) | replaced)
 
     def in_words(self) -> str:
         decimal = self.decimal and f"decimal {self.decimal}"
-        return ", ".join(filter(None, (self.currency, self.unit, decimal)))
+        codes = (f"{code:.15g} is a blank" for code in self.blank_codes)
+        return ", ".join(filter(None, (self.currency, self.unit, decimal, *codes)))
 
 
 def numbers_in(column: Column) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from polytome.inputs.base import Encoder, Input
 from polytome.inputs.layout import INDICATOR_HEIGHT, RANK_RANGE, Layout, Role
+from polytome.inputs.strays import ordinary_range
 from polytome.runtime.sources import Features
 
 _RANK_SEGMENTS = 16
@@ -43,11 +44,15 @@ class NumberEncoder(Encoder):
     rank_heights: np.ndarray
     rank_offset: np.ndarray
     with_blanks: np.ndarray
+    ordinary: np.ndarray | None = None
+    """(2, columns): the range to which training's stray extremes are drawn in."""
 
     @classmethod
     def learn(cls, inputs: Sequence[Input], values: np.ndarray) -> tuple[Self, Layout]:
         random, n_columns = np.random.default_rng(0), values.shape[1]
         fill, centre, scale = np.zeros((3, n_columns))
+        ordinary = np.array([ordinary_range(column) for column in values.T]).T
+        values = values.clip(*ordinary) if np.isfinite(ordinary).any() else values
         ranked, curves, offsets, roles = [], [], [], []
         for index, column in enumerate(values.T):
             known = column[~np.isnan(column)]
@@ -82,6 +87,7 @@ class NumberEncoder(Encoder):
             rank_heights=segments[2],
             rank_offset=np.array(offsets, np.float64),
             with_blanks=with_blanks.astype(np.int32),
+            ordinary=ordinary if np.isfinite(ordinary).any() else None,
         )
         kinds = np.array(roles + [Role.RANK] * len(ranked) + [Role.PLAIN] * len(with_blanks), "i1")
         owners = np.repeat(np.arange(len(inputs), dtype=np.int32), [each.width for each in inputs])
@@ -121,6 +127,8 @@ class NumberEncoder(Encoder):
         vectors = np.empty((len(values), width), np.float32)
         for start in range(0, len(values), size):
             some = values[start : start + size]
+            # Only in training, where they would blunt the scales. Later ones must look unknown.
+            some = some if self.ordinary is None else some.clip(*self.ordinary)
             vectors[start : start + size] = self._vectors(self._standardised(some), np.isnan(some))
         return Features.of(vectors)
 

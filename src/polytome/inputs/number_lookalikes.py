@@ -12,7 +12,9 @@ from polytome.inputs.number_text import NumberText
 _FEW_LEVELS = 10
 _MANY_LEVELS = 30
 _PHONE = r"^\s*(0[1-9]|\+\d)\d{8,13}\s*$"
-_CODE_NAME = re.compile(r"(?i)zip|post|plz|code|sku|(^|[\W_])(id|no|nr)([\W_]|$)")
+CODE_NAME = re.compile(
+    r"(?i:zip|postal|plz|code|sku|(^|[\W_])(id([\W_]|$)|(post|no|nr)[\W_]*$))|[a-z]I[dD]$"
+)
 
 
 def are_codes(column: Column) -> bool:
@@ -24,7 +26,7 @@ def are_codes(column: Column) -> bool:
         return True
     if not text.str.contains(r"^\s*0\d\d+\s*$").any():
         return False
-    repeats = 1.2 if _CODE_NAME.search(column.name) else 2 if text.n_unique() <= _MANY_LEVELS else 8
+    repeats = 1.2 if CODE_NAME.search(column.name) else 2 if text.n_unique() <= _MANY_LEVELS else 8
     return not text.str.contains(r"\d[.,]\d").any() and len(text) >= repeats * text.n_unique()
 
 

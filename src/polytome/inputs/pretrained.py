@@ -1,6 +1,7 @@
 """Pretrained weights, from the Hugging Face hub or a local folder."""
 
 import contextlib
+import functools
 import hashlib
 import json
 from collections.abc import Iterator
@@ -11,14 +12,16 @@ import safetensors.numpy
 
 from polytome.errors import InputError, option
 from polytome.nn.backbones import Backbone, build_backbone
+from polytome.nn.bert import Bert
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 PINNED_REVISIONS = {
     DEFAULT_BACKBONE: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
-"""So that a push to the hub cannot change a fit. All of these take ImageNet's preprocessing."""
+"""So that a push to the hub cannot change a fit. The backbones take ImageNet's preprocessing."""
 _WEIGHTS_FILE = "model.safetensors"
 
 
@@ -28,20 +31,27 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+_OTHER_BACKBONES = (
+    f"Name a folder that holds {_WEIGHTS_FILE} with {option('backbone')}, or use what needs no "
+    f"download: {option('features', 'colour')}, {option('features', 'pixels')}, "
+    f"{option('features', 'autoencoder')}, or {option('classifier', 'cnn')}."
+)
+_OTHER_ENCODERS = (
+    f"With {option('text_encoder')}, name a BERT like sentence-transformers/all-MiniLM-L6-v2 or a "
+    f"folder that holds its {_WEIGHTS_FILE}, config.json and tokenizer.json. Without the option, "
+    "text is read with no download."
+)
+
+
 @contextlib.contextmanager
-def _fetching(name: str) -> Iterator[None]:
+def _fetching(name: str, what: str = "backbone", remedy: str = _OTHER_BACKBONES) -> Iterator[None]:
     try:
         yield
     # The hub's client raises its transport's errors, which share no base class.
     except Exception as error:
         lines = (line.strip() for cause in _causes(error) for line in str(cause).splitlines())
         reason = "\n".join(dict.fromkeys(filter(None, lines)))
-        raise InputError(
-            f"Cannot get the backbone {name!r}: {reason}\nName a folder that holds "
-            f"{_WEIGHTS_FILE} with {option('backbone')}, or use what needs no download: "
-            f"{option('features', 'colour')}, {option('features', 'pixels')}, "
-            f"{option('features', 'autoencoder')}, or {option('classifier', 'cnn')}."
-        ) from error
+        raise InputError(f"Cannot get the {what} {name!r}: {reason}\n{remedy}") from error
 
 
 def _local(name: str | Path) -> Path | None:
@@ -78,18 +88,18 @@ def _weights_file(name: str) -> Path:
     raise FileNotFoundError(f"It has no {_WEIGHTS_FILE}.")
 
 
+def _published(name: str, weights: Path, file: str) -> dict[str, Any]:
+    """A JSON file that was published with the weights, if there is one."""
+    path = weights.parent / file if _local(name) else _hub_file(name, file, weights.parent.name)
+    try:
+        return dict(json.loads(path.read_bytes())) if path and path.is_file() else {}
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Its {file} is damaged.") from error
+
+
 def _config(name: str, weights: Path) -> dict[str, Any]:
-    """The settings that were published with the weights."""
-
-    def read(file: str) -> dict[str, Any]:
-        path = weights.with_name(file) if local else _hub_file(name, file, weights.parent.name)
-        try:
-            return dict(json.loads(path.read_bytes())) if path and path.is_file() else {}
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"Its {file} is damaged.") from error
-
     # A pinned backbone's are known, and those beside a file of another name may be another's.
-    local = _local(name)
+    local, read = _local(name), functools.partial(_published, name, weights)
     if weights.name != _WEIGHTS_FILE or (name in PINNED_REVISIONS and not local):
         return {}
     config = read("config.json")
@@ -115,3 +125,18 @@ def load_backbone(name: str, image_size: int) -> Backbone:
         file = _weights_file(name)
         weights, config = safetensors.numpy.load_file(file), _config(name, file)
     return build_backbone(weights, image_size, config)
+
+
+def load_text_encoder(name: str) -> tuple[Bert, str]:
+    """Also its tokenizer's JSON."""
+    with _fetching(name, "text encoder", _OTHER_ENCODERS):
+        read = functools.partial(_published, name, file := _weights_file(name))
+        config, tokenizer = read("config.json"), read("tokenizer.json")
+        if not (config and tokenizer):
+            raise ValueError("It lacks config.json or tokenizer.json.")
+        try:
+            weights = safetensors.numpy.load_file(file)
+            network = Bert.from_weights(weights, config | read("1_Pooling/config.json"))
+        except KeyError as error:
+            raise ValueError(f"It is no BERT, as it lacks {error}.") from None
+    return network, json.dumps(tokenizer | {"padding": None}, separators=(",", ":"))

@@ -1,7 +1,7 @@
 """Deciding once, from the training table, what each column is."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,18 +16,28 @@ from polytome.inputs.boolean import Boolean
 from polytome.inputs.category import Category
 from polytome.inputs.column import Column, Reading
 from polytome.inputs.date import Date
+from polytome.inputs.date_number import DateNumber
 from polytome.inputs.duration import Duration
 from polytome.inputs.number import Number
 from polytome.inputs.schema import Schema
+from polytome.inputs.sparse import Sparse
+from polytome.inputs.text import Text
 
-KINDS: tuple[Kind, ...] = (Boolean, Date, Duration, Number, Category)
-"""A column goes to the first that recognises it. Features follow this order too."""
+KINDS: tuple[Kind, ...] = (Sparse, Boolean, Date, DateNumber, Duration, Number, Category, Text)
+"""A column goes to the first that recognises it. Features follow this order too.
+
+Text is reached only by name, or by a second look."""
+_BY_CELLS = tuple(kind for kind in KINDS if kind is not DateNumber)
 IGNORED = "it was named to be ignored"
 GROUPS, WEIGHTS = "it holds the groups", "it holds the weights"
 ROW_ID = "it only numbers the rows"
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|key|no|nr|row|serial)[\W_]*$)|[a-z]I[dD]$")
+ONLY_ORDER = "it only records the order of a file that is sorted by class"
+NO_SIGNAL = "its many values say nothing about the class"
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|key|no|nr|row|serial)[\W_]*$)|[a-z]I[dD]$")
 
 Names = Sequence[str | int]
+SecondLook = Callable[[Column, Input | LeftOut], Input | LeftOut]
+"""May overrule what a column's cells suggested. It is not asked about one that the user named."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,13 @@ class ColumnChoices:
     """Tried before Polytome's own."""
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """Columns that have another job, each with the reason."""
+    text: Names = ()
+    time: str | int | None = None
+    text_kind: Kind = Text
+
+    @property
+    def all_kinds(self) -> tuple[Kind, ...]:
+        return *self.kinds, *KINDS, self.text_kind
 
 
 def is_row_id(column: Column) -> bool:
@@ -56,12 +73,12 @@ def is_row_id(column: Column) -> bool:
     # Measurements that fill their range so densely would repeat.
     span = max(len(values), np.ptp(column.table.rows) + 1)
     dense = np.ptp(values) < (2 if len(values) >= 30 else 1) * span
-    return bool(dense or _ID_NAME.search(column.name))
+    return bool(dense or ID_NAME.search(column.name))
 
 
 def _recognised(column: Column, kinds: Sequence[Kind], may_be_id: bool) -> Input | LeftOut:
     is_file = column.name in column.table.photos
-    if may_be_id and not is_file and is_row_id(column):
+    if may_be_id and not is_file and is_row_id(column) and not DateNumber.recognise(column):
         return LeftOut(ROW_ID)
     for kind in kinds:
         if kind.is_file == is_file and (found := kind.recognise(column)) is not None:
@@ -69,26 +86,50 @@ def _recognised(column: Column, kinds: Sequence[Kind], may_be_id: bool) -> Input
     raise InputError(f"{column.table.title} holds photos. Fit an ImageClassifier to them.")
 
 
-def infer_schema(table: Table, choices: ColumnChoices | None = None) -> Schema:
+def time_input(column: Column) -> Input | LeftOut:
+    """For the column that the user named as the time."""
+    found = Date.recognise(column) or DateNumber.recognise(column) or DateNumber.as_time(column)
+    if found is None:
+        raise InputError(
+            f"{column.name!r} holds neither dates nor numbers, so it cannot give the order of the "
+            f"rows. Name another column with {option('time')}."
+        )
+    return found
+
+
+def infer_schema(
+    table: Table, choices: ColumnChoices | None = None, second_look: SecondLook | None = None
+) -> Schema:
     choices = choices or ColumnChoices()
-    ignored, forced, used = (
+    ignored, categories, texts, used = (
         {table.find(name) for name in names}
-        for names in (choices.ignore, choices.categorical, choices.use)
+        for names in (choices.ignore, choices.categorical, choices.text, choices.use)
     )
+    if both := categories & texts:
+        raise InputError(f"{listed(sorted(both))} cannot be both text and a category. Choose one.")
+    forced: dict[str, Kind] = dict.fromkeys(categories, Category)
+    forced |= dict.fromkeys(texts, choices.text_kind)
     reasons = dict.fromkeys(ignored, IGNORED) | dict(choices.set_aside)
-    kinds, reading = (*choices.kinds, *KINDS), Reading(table)
+    time = None if choices.time is None else table.find(choices.time)
+    kinds, reading = choices.all_kinds, Reading(table)
     # An array of one column is no export with an id, and leaves nothing else to learn from.
     lone = not table.named and len(table.names) == 1
+
+    def decided(column: Column) -> Input | LeftOut:
+        if (name := column.name) in reasons:
+            return LeftOut(reasons[name])
+        if name in forced:
+            return _recognised(column, [forced[name]], False)
+        is_id = not (lone or name in used)
+        found = time_input(column) if name == time else _recognised(column, kinds, is_id)
+        if second_look is None or name in table.photos or found == LeftOut(ROW_ID):
+            return found
+        second = second_look(column, found)
+        return found if name in used and isinstance(second, LeftOut) else second
+
     columns, left_out = list[Input](), list[tuple[str, str]]()
     for name in table.names:
-        may_be_id = not (lone or name in forced or name in used)
-        found = (
-            LeftOut(reasons[name])
-            if name in reasons
-            else _recognised(
-                Column(reading, name), [Category] if name in forced else kinds, may_be_id
-            )
-        )
+        found = decided(Column(reading, name))
         if isinstance(found, LeftOut):
             left_out.append((name, found.reason))
         else:
@@ -114,7 +155,7 @@ def typed_cells(table: Table) -> dict[str, pl.Series]:
         if series.dtype not in (pl.String, MIXED):
             is_number = series.dtype.is_numeric() and table.options.missing
             typed[name] = Number(name).as_series(column) if is_number else column.cells
-        elif isinstance(found := _recognised(column, KINDS, False), LeftOut):
+        elif isinstance(found := _recognised(column, _BY_CELLS, False), LeftOut):
             typed[name] = (
                 column.text if column.plain_numbers is None else Number(name).as_series(column)
             )
@@ -139,4 +180,11 @@ def left_out_notes(left_out: Sequence[tuple[str, str]], everything: bool = False
         f"{name!r} only numbers the rows, so is left out. To keep it: {option('use', [name])}."
         for name in names.pop(ROW_ID, ())
     ]
-    return ids + [f"Left out {listed(own, 10)}: {reason}." for reason, own in names.items()]
+    remedies = {
+        ONLY_ORDER: f" If it is a measurement, keep it with {option('use')}.",
+        NO_SIGNAL: f" To keep it: {option('categorical')} or {option('text')}.",
+    }
+    return ids + [
+        f"Left out {listed(own, 10)}: {reason}.{remedies.get(reason, '')}"
+        for reason, own in names.items()
+    ]

@@ -20,7 +20,7 @@ def lengthscales(model: Model) -> dict[str, float]:
     # A column's value comes first among its entries, and its rank moves along with it.
     first = np.unique(layout.origins, return_index=True)[1]
     for member in gp_members(model.predictor.ensembles):
-        relevance, totals = member.relevance(len(layout.roles)), np.zeros(len(first))
+        relevance, totals = member.relevance(len(layout.roles)), np.zeros(len(units))
         for entries in (first, np.flatnonzero(layout.having(Role.RANK))):
             totals[layout.origins[entries]] += relevance[entries] ** 2
         with np.errstate(divide="ignore"):

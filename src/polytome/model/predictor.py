@@ -47,8 +47,20 @@ class Ensemble(eqx.Module):
 
     def __call__(self, features: Features, n_classes: int) -> Array:
         """The mean of the members' logits, which stays as sharp as one member's."""
-        each = [jax.vmap(lambda member: member(features)[:, :n_classes])(s) for s in self.stacks]
-        return jnp.concatenate(each).astype(jnp.float64).mean(axis=0)
+
+        def logits(stack: Any) -> Array:
+            # A lone member needs no mapping, which not every operation can be exported through.
+            if len(jax.tree.leaves(stack)[0]) == 1:
+                return jax.tree.map(lambda a: a.reshape(a.shape[1:]), stack)(features)[
+                    None, :, :n_classes
+                ]
+            return jax.vmap(lambda member: member(features)[:, :n_classes])(stack)
+
+        return (
+            jnp.concatenate([logits(stack) for stack in self.stacks])
+            .astype(jnp.float64)
+            .mean(axis=0)
+        )
 
 
 class Predictor(eqx.Module):

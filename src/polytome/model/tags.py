@@ -6,11 +6,14 @@ keeps its old name in `stored_names`. Any other change needs a migration.
 
 from polytome import gp
 from polytome.decisions import calibration, evidence, policy, promise, thresholds
-from polytome.families import gp_member
+from polytome.families import forest, gp_member, linear, selection
 from polytome.inputs import (
+    bag,
     boolean,
     category,
     date,
+    date_encoder,
+    date_number,
     duration,
     layout,
     number,
@@ -18,9 +21,12 @@ from polytome.inputs import (
     photo,
     photo_features,
     schema,
+    sentence,
+    sparse,
+    text,
 )
 from polytome.model import fitted, gaps, novelty, predictor
-from polytome.nn import autoencoder, backbones, convnet, layers, mlp, resnet, vit
+from polytome.nn import autoencoder, backbones, bert, convnet, layers, mlp, resnet, transformer, vit
 from polytome.runtime.archive import Tags
 
 TAGS = Tags(
@@ -45,6 +51,19 @@ TAGS = Tags(
         "input.date": date.Date,
         "input.duration": duration.Duration,
         "input.category": category.Category,
+        "input.date_number": date_number.DateNumber,
+        "input.text": text.Text,
+        "input.sentence": sentence.Sentence,
+        "input.sparse": sparse.Sparse,
+        "encoder.sentences": sentence.SentenceEncoder,
+        "nn.bert": bert.Bert,
+        "encoder.dates": date_encoder.DateEncoder,
+        "encoder.dates.calendar": date_encoder.Calendar,
+        "encoder.bags": bag.BagEncoder,
+        "encoder.bags.weighing": bag.Weighing,
+        "member.linear": linear.LinearMember,
+        "member.forest": forest.Forest,
+        "member.narrow": selection.NarrowMember,
         "input.photo": photo.Photo,
         "encoder.numbers": number_encoder.NumberEncoder,
         "encoder.categories": category.CategoryEncoder,
@@ -62,8 +81,8 @@ TAGS = Tags(
         "nn.convnet": convnet.ConvNet,
         "nn.autoencoder": autoencoder.CodeNetwork,
         "nn.vit": vit.VisionTransformer,
-        "nn.vit.block": vit.TransformerBlock,
-        "nn.vit.norm": vit.LayerNorm,
+        "nn.vit.block": transformer.TransformerBlock,
+        "nn.vit.norm": transformer.LayerNorm,
         "nn.resnet": resnet.ResNet,
         "nn.resnet.block": resnet.ResidualBlock,
         "gp.member": gp_member.GPMember,

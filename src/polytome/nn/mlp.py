@@ -169,7 +169,7 @@ class MLP(Network):
 
     def prepared(self, features: Features) -> Features:
         shape = (len(features.vectors), len(self.ramps.source))
-        return features._replace(vectors=padded(features.vectors, shape))
+        return Features.of(padded(features.vectors, shape), features.codes)
 
     def __call__(self, features: Features, noise: Noise | None = None) -> Array:
         x = self.ramps(features.vectors)

@@ -1,5 +1,6 @@
 """DINOv2's vision transformer (Oquab et al., 2023), from weights in the Transformers layout."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, Self
@@ -11,39 +12,10 @@ import numpy as np
 from jax import Array
 
 from polytome.nn.layers import Dense, Weights
+from polytome.nn.transformer import LayerNorm, TransformerBlock, dense_of, norm_of, stacked
 
 _HEAD_SIZE = 64
 _NORM_EPSILON = 1e-6
-
-
-class LayerNorm(eqx.Module):
-    gain: Weights
-    bias: Weights
-
-    def __call__(self, x: Array) -> Array:
-        centred = x - x.mean(axis=-1, keepdims=True)
-        scale = jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + _NORM_EPSILON)
-        return centred * scale * self.gain[None] + self.bias[None]
-
-
-class TransformerBlock(eqx.Module):
-    attention_norm: LayerNorm
-    query_key_value: Dense
-    attention_output: Dense
-    feed_norm: LayerNorm
-    expand: Dense
-    contract: Dense
-
-    def __call__(self, x: Array, n_tokens: int) -> Array:
-        """`x` is (images x tokens, width), as flat products are the fastest."""
-        width = x.shape[1]
-        parts = self.query_key_value(self.attention_norm(x))
-        parts = parts.reshape(-1, n_tokens, 3, width // _HEAD_SIZE, _HEAD_SIZE)
-        query, key, value = parts.transpose(2, 0, 3, 1, 4)
-        attention = jax.nn.softmax(query @ key.mT / math.sqrt(_HEAD_SIZE))
-        x += self.attention_output((attention @ value).transpose(0, 2, 1, 3).reshape(-1, width))
-        hidden = self.expand(self.feed_norm(x))
-        return x + self.contract(0.5 * hidden * (1 + jax.lax.erf(hidden / math.sqrt(2))))
 
 
 def _bicubic(new: int, old: int) -> np.ndarray:
@@ -62,7 +34,6 @@ class VisionTransformer(eqx.Module):
     class_token: Weights
     positions: Weights
     blocks: TransformerBlock
-    """Stacked along a first axis, so that one block is compiled."""
     norm: LayerNorm
 
     MARK = "embeddings.cls_token"
@@ -82,15 +53,7 @@ class VisionTransformer(eqx.Module):
 
     @classmethod
     def from_weights(cls, weights: Mapping[str, np.ndarray], image_size: int) -> Self:
-        def norm(name: str) -> LayerNorm:
-            return LayerNorm(weights[f"{name}.weight"], weights[f"{name}.bias"])
-
-        def dense(*names: str, scale: np.ndarray | float = 1.0) -> Dense:
-            weight, bias = (
-                np.concatenate([weights[f"{name}.{part}"] for name in names])
-                for part in ("weight", "bias")
-            )
-            return Dense(weight.T * scale, bias * scale)
+        norm, dense = functools.partial(norm_of, weights), functools.partial(dense_of, weights)
 
         def block(at: str) -> TransformerBlock:
             return TransformerBlock(
@@ -119,7 +82,7 @@ class VisionTransformer(eqx.Module):
             ),
             weights[cls.MARK][0] + learned[:1],
             grid.reshape(-1, width).astype(np.float32),
-            jax.tree.map(lambda *layers: np.ascontiguousarray(np.stack(layers)), *blocks),
+            stacked(blocks),
             norm("layernorm"),
         )
 
@@ -130,6 +93,11 @@ class VisionTransformer(eqx.Module):
         x = self.patches(tiles.transpose(0, 1, 3, 2, 4).reshape(n, n_patches, -1))
         first = jnp.broadcast_to(self.class_token[None], (n, 1, width))
         x = jnp.concatenate([first, x + self.positions[None]], axis=1).reshape(-1, width)
-        x = jax.lax.scan(lambda x, block: (block(x, n_patches + 1), None), x, self.blocks)[0]
-        tokens = self.norm(x).reshape(n, n_patches + 1, width)
+
+        def through(x: Array, block: TransformerBlock) -> tuple[Array, None]:
+            x += block.attend(block.attention_norm(x, _NORM_EPSILON), n_patches + 1, _HEAD_SIZE)
+            return x + block.feed(block.feed_norm(x, _NORM_EPSILON)), None
+
+        x = jax.lax.scan(through, x, self.blocks)[0]
+        tokens = self.norm(x, _NORM_EPSILON).reshape(n, n_patches + 1, width)
         return tokens[:, 0], tokens[:, 1:].mean(axis=1)

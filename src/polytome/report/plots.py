@@ -104,9 +104,12 @@ def plot_training(findings: Findings) -> Figure:
     ):
         axes = figure.add_subplot(len(curves), 1, index)
         axes.spines[["top", "right"]].set_visible(False)
-        axes.plot(steps, training, color=_INK, label="training")
-        if not np.isnan(held_out).all():
-            axes.plot(steps, held_out, color=_ACCENT, label="held out")
+        for label, colour, losses in (
+            ("training", _INK, training),
+            ("held out", _ACCENT, held_out),
+        ):
+            if not np.isnan(losses).all():
+                axes.plot(steps, losses, color=colour, label=label)
         axes.set(ylabel="loss per item", xlabel="step" * (index == len(curves)), ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.legend(frameon=False, title=name, ncols=2, alignment="right")

@@ -20,13 +20,25 @@ class Features(NamedTuple):
     """(rows, columns) codes of large categories, which a network embeds for itself."""
     pixels: Any
     """(rows, side, side, 3) uint8, for a convolutional network."""
+    terms: Any
+    """(rows, places) numbers of the words or sparse columns that a row has, padded with 0."""
+    amounts: Any
+    """(rows, places): how much of each."""
 
     @classmethod
-    def of(cls, vectors: Any, codes: Any = None, pixels: Any = None) -> "Features":
+    def of(
+        cls,
+        vectors: Any,
+        codes: Any = None,
+        pixels: Any = None,
+        terms: Any = None,
+        amounts: Any = None,
+    ) -> "Features":
         """A part that is not given has no columns."""
         traced = isinstance(vectors, jax.Array)
         none = vectors[:, :0].astype(np.int32) if traced else np.zeros((len(vectors), 0), np.int32)
-        return cls(vectors, *(none if part is None else part for part in (codes, pixels)))
+        parts = codes, pixels, terms, amounts
+        return cls(vectors, *(none if part is None else part for part in parts))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Features"]) -> "Features":

@@ -82,7 +82,7 @@ def fit_members(
     shares, final = source.class_weights(n_classes), split.final_fold
     log_shares = np.log(np.maximum(shares / shares.sum(), 1e-12))
     folds = split.folds if final is None else (*split.folds, final)
-    families = [family for family in plan.families if family.suits(material.layout)]
+    families = plan.families_for(material.layout, len(material.spilled or source), n_classes)
     if not families:
         raise InputError("None of the families suits these inputs. Add another, such as 'network'.")
     jobs = [
@@ -107,18 +107,16 @@ def fit_members(
     kept = [[r for fold in finished[-1 if is_final else 0 :] for r in own[fold]] for own in trained]
 
     notes = [results[0].note for results in kept if results[0].note]
-    notes += [
-        f"The {family.name} added nothing on a first fold, so was left out."
-        for number, family in enumerate(families)
-        if number not in attempts
-    ]
     tried = [result for results in attempts.values() for result in results]
     if dropped := sum(result is None for result in tried):
         notes.append(f"The time limit left {dropped} of {len(tried)} members untrained.")
     names = tuple(families[number].name for number in attempts)
     return Blended(
         names,
-        tuple(Ensemble.of([result.member for result in results]) for results in kept),
+        tuple(
+            Ensemble.of(families[number].merged([result.member for result in results]))
+            for number, results in zip(attempts, kept, strict=True)
+        ),
         blend,
         scored,
         blend.log_probabilities(logits),

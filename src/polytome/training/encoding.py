@@ -1,4 +1,4 @@
-"""All the work on the training items that reads no label: typing, scaling and image features."""
+"""All the work on the training items that reads no label: reading, scaling and image features."""
 
 import dataclasses
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from polytome.errors import note
 from polytome.inputs.base import Encoded, Encoder
 from polytome.inputs.column import Reading
 from polytome.inputs.layout import Layout
-from polytome.inputs.recognition import KINDS, ColumnChoices, infer_schema
+from polytome.inputs.recognition import ColumnChoices
 from polytome.inputs.schema import Schema
 from polytome.runtime.context import FitContext
 from polytome.runtime.sources import Features
@@ -61,9 +61,10 @@ def _only(part: Encoded, rows: np.ndarray) -> Encoded:
     )
 
 
-def encode_table(table: Table, choices: ColumnChoices, context: FitContext) -> EncodedTable:
-    schema, reading = infer_schema(table, choices), Reading(table)
-    kinds = {kind.encoder: kind for kind in (*choices.kinds, *KINDS)}
+def encode_table(
+    table: Table, schema: Schema, choices: ColumnChoices, context: FitContext
+) -> EncodedTable:
+    reading, kinds = Reading(table), {kind.encoder: kind for kind in choices.all_kinds}
     blocks = schema.blocks_in({name: name for name in table.names})
     parts = [kinds[own.inputs[0].encoder].fit_encoder(own, reading, context) for own in blocks]
     reading.remarks.check_styles()

@@ -50,19 +50,31 @@ def _member(family: Family, job: Job, context: FitContext, saved: Path | None) -
     return result
 
 
-def _worth_training(trials: Sequence[Trained], job: Job, log_shares: np.ndarray) -> list[int]:
-    """The first family, and each later one that improves on those before it."""
-    truth = next(job.held_out.in_order(len(job.held_out)))
+def _trial_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
+    """The first folds, if they hold out enough rows to judge on and leave enough work to save."""
+    totals = np.cumsum([len(job.held_out) for job in jobs[: (len(jobs) + 1) // 3]])
+    count = 1 + np.searchsorted(totals, recipes.ROWS_TO_JUDGE_A_FAMILY)
+    return () if jobs[0].alone or count > len(totals) else jobs[:count]
 
-    def loss(families: Sequence[int]) -> float:
-        logits = np.stack([trials[family].held_out_logits for family in families])
-        blend = fit_blend(logits, truth.labels, truth.weights, log_shares)
-        return 0.02 + np.average(blend.losses(logits, truth.labels), weights=truth.weights)
 
-    kept = [0]
-    for family in range(1, len(trials)):
-        if loss([*kept, family]) <= (1 - recipes.GAIN_WORTH_TRAINING) * loss(kept):
-            kept.append(family)
+def _worth_training(logits: np.ndarray, jobs: Sequence[Job], log_shares: np.ndarray) -> list[int]:
+    """The first family, and those of the rest that the blend would miss."""
+    data, rows = jobs[0].held_out.data, np.concatenate([job.held_out.rows for job in jobs])
+    labels, weights = data.labels[rows], data.weights[rows]
+
+    @functools.cache
+    def loss(*families: int) -> float:
+        blend = fit_blend(own := logits[list(families)], labels, weights, log_shares)
+        return 0.02 + np.average(blend.losses(own, labels), weights=weights)
+
+    kept = list(range(len(logits)))
+    # Few rows can miss a small gain, so there a family must also be clearly worse by itself.
+    best, is_sure = min(map(loss, kept)), len(labels) >= recipes.ROWS_TO_JUDGE_CLOSELY
+    for family in sorted(kept[1:], key=loss, reverse=True):
+        others = [each for each in kept if each != family]
+        is_weak = is_sure or loss(family) > recipes.CLEARLY_WORSE * best
+        if is_weak and loss(*kept) > (1 - recipes.GAIN_WORTH_TRAINING) * loss(*others):
+            kept = others
     return kept
 
 
@@ -75,7 +87,7 @@ def train_members(
 ) -> dict[int, list[Trained | None]]:
     """By family, its members, with None for those that ran out of time. The first never does.
 
-    A family is absent if a first fold showed no use for it. Checkpoints' names start with `stem`.
+    A family is absent if the first folds showed no use for it. Checkpoints' names start with `stem`.
     """
     deadline, total = context.training_deadline(), sum(map(len, jobs))
     if stem is not None and any(stem.parent.glob(f"{stem.name}-*")):
@@ -92,13 +104,14 @@ def train_members(
             return pool.submit(_member, families[family], job, context, saved)
 
         context.progress("Training", 0, total)
-        first, kept = jobs[0][0], list(range(len(families)))
-        enough = len(first.held_out) >= recipes.ROWS_TO_JUDGE_A_FAMILY
-        if len(families) > 1 and not first.alone and enough:
-            trials = [start(family, 0) for family in kept]
+        kept, first = list(range(len(families))), _trial_jobs(jobs[0])
+        # Under a time limit, only a family's first member is sure to be trained.
+        if len(families) > 1 and first and (len(first) == 1 or context.time_limit is None):
+            trials = [[start(family, index) for family in kept] for index in range(len(first))]
             for index in range(len(jobs[0]) if context.time_limit is None else 0):
                 start(0, index)
-            kept = _worth_training([r for t in trials if (r := t.result())], first, log_shares)
+            logits = [[r.held_out_logits for t in own if (r := t.result())] for own in trials]
+            kept = _worth_training(np.concatenate(logits, axis=1), first, log_shares)
         # Families alternate, so that their compilations overlap.
         order = sorted((index, family) for family in kept for index in range(len(jobs[family])))
         running = [start(family, index) for index, family in order]

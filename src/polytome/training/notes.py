@@ -6,8 +6,11 @@ from polytome.data import cells
 from polytome.data.labels import look_alikes
 from polytome.decisions.leaks import giveaway_columns
 from polytome.errors import listed, option
+from polytome.inputs.number import Number
+from polytome.inputs.schema import Schema
 from polytome.training.recipes import RARE_CLASS_ITEMS
 from polytome.training.splits import Split
+from polytome.training.timeline import Timeline
 
 
 def leak_notes(values: dict[str, np.ndarray], labels: np.ndarray) -> list[str]:
@@ -25,9 +28,27 @@ def leak_notes(values: dict[str, np.ndarray], labels: np.ndarray) -> list[str]:
 def rare_value_notes(names: list[str]) -> list[str]:
     note = (
         f"Most values of {listed(names, 10)} occur only once, and are read as categories, so "
-        "little is learned from them. If they are measurements or times, write them more plainly."
+        "little is learned from them. If they are measurements or times, write them more plainly. "
+        f"If they are language, say so with {option('text')}."
     )
     return [note] * bool(names)
+
+
+def time_notes(timeline: Timeline | None) -> list[str]:
+    if timeline is None:
+        return []
+    return [
+        f"The rows have an order in time ({listed(each.name for each in timeline.inputs)}), so each "
+        "model was tested on a period that it never saw. A later period can still differ from all "
+        "of these: check on recent items now and then, with calibrate."
+    ]
+
+
+def blank_code_notes(schema: Schema) -> list[str]:
+    numbers = (each for each in schema.columns if isinstance(each, Number))
+    found = [f"{code:.15g} in {each.name!r}" for each in numbers for code in each.blank_codes]
+    some = ", ".join(found[:10]) + ", ..." * (len(found) > 10)
+    return [f"Read as blanks, as they lie far from all other values: {some}."] * bool(found)
 
 
 def scene_notes(lone_classes: np.ndarray) -> list[str]:
@@ -43,7 +64,7 @@ def class_notes(classes: np.ndarray, counts: np.ndarray, split: Split) -> list[s
     if blocked := [classes[c] for c in split.blocked_classes if not rare[c]]:
         notes.append(
             f"Accuracy on new items cannot be estimated for {listed(blocked, 10)}: each is one "
-            "group of related items, which was cut into blocks. Add separate items or scenes."
+            "group of related items, or one period, which was cut into blocks. Add separate items."
         )
     if marks := [name for name in classes if str(name).lower() in cells.MISSING_MARKS]:
         remedy = f"If one means no label, name it with {option('missing')}."

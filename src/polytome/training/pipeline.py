@@ -24,7 +24,14 @@ from polytome.training.blending import Material, fit_members
 from polytome.training.donors import learn_gaps
 from polytome.training.encoding import EncodedTable, encode_table
 from polytome.training.examples import Examples
-from polytome.training.notes import class_notes, leak_notes, rare_value_notes, scene_notes
+from polytome.training.notes import (
+    blank_code_notes,
+    class_notes,
+    leak_notes,
+    rare_value_notes,
+    scene_notes,
+    time_notes,
+)
 from polytome.training.record import (
     OutOfFold,
     evidence_units,
@@ -33,8 +40,10 @@ from polytome.training.record import (
     training_record,
 )
 from polytome.training.scenes import find_scenes
-from polytome.training.splits import Relations, Split, Splitter, linked_groups, stratified_split
+from polytome.training.screening import screened
+from polytome.training.splits import Relations, Split, Splitter, default_split, linked_groups
 from polytome.training.streaming import Survey, WholeTable
+from polytome.training.timeline import find_timeline, moments, stretches
 from polytome.training.weights import log_class_weight, normalised
 
 _SPILLED_TOGETHER = 2048
@@ -55,15 +64,20 @@ class Request:
 
 
 def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, OutOfFold]:
-    classes, seed = request.classes, request.seed
-    # Type the columns and encode them. No label is read.
+    classes, columns, seed = request.classes, request.columns, request.seed
+    # Type the columns and encode them. Labels settle only what kind a doubtful column is.
     examples = survey.sample.where(survey.sample.weights > 0)
-    data = encode_table(examples.table, request.columns, context)
-    examples = examples.where(data.readable)
-    whole = None if survey.is_whole else WholeTable(survey, data, classes)
+    labels = match_labels(examples.labels, classes)
+    data = encode_table(examples.table, screened(examples, labels, columns), columns, context)
+    examples, labels = examples.where(data.readable), _checked(labels[data.readable])
     # Decide who is held out from whom.
-    labels = _label_codes(examples, classes)
     relations, notes = _relations(examples, data, labels, classes)
+    timeline = None
+    if request.splitter is None and request.plan.holds_out:
+        timeline = find_timeline(data.schema, examples.table, labels, columns.time)
+    if timeline is not None:
+        relations = relations._replace(moments=moments(timeline.times, labels, relations.groups))
+    whole = None if survey.is_whole else WholeTable(survey, data, classes, timeline)
     split = _split(examples, data, labels, relations, request, whole)
     # Train members on the folds, and blend them on the items that they did not see.
     rows = Batch(data.features, labels, normalised(examples.weights), relations.groups)
@@ -76,11 +90,14 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     stem = context.checkpoint(content, request.plan, split, seed, context.time_limit)
     blended = fit_members(request.plan, material, context, stem)
     # Those predictions, and the items' distances from the others, set the thresholds.
-    independent = ArraySource(rows._replace(groups=relations.views), source.rows)
+    independent = ArraySource(rows._replace(groups=split.views), source.rows)
     novelty, distances = fit_novelty(independent, blended.scored, data.layout, seed)
     probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
     scored, mix = blended.scored, totals / totals.sum()
     units = evidence_units(data, labels, relations, scored, novelty, distances)
+    if relations.moments is not None:
+        wrong = probabilities.argmax(axis=1) != labels[scored]
+        units = linked_groups(units, stretches(relations.moments[scored], wrong))
     held = OutOfFold(examples.places[scored], labels[scored], probabilities, distances, units)
     evidence = shuffled_evidence(held, relations.views[scored], mix, seed)
     promise = make_promise(evidence, request.policy, classes.tolist())
@@ -88,6 +105,7 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     ours = labels, data.fingerprints, examples.groups
     census = whole.census if whole else Census(len(classes), data.must_repeat).add(*ours)
     notes += leak_notes(data.values, labels) + rare_value_notes(data.mostly_rare)
+    notes += time_notes(timeline) + blank_code_notes(data.schema)
     notes += class_notes(classes, census.class_counts, split)
     training = training_record(data, split, blended, evidence, census, notes, seed)
     training = remembering(training, examples, data, census, novelty)
@@ -97,8 +115,7 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     return Model(classes, examples.target, *parts), held
 
 
-def _label_codes(examples: Examples, classes: np.ndarray) -> np.ndarray:
-    codes = match_labels(examples.labels, classes)
+def _checked(codes: np.ndarray) -> np.ndarray:
     if len(np.unique(codes)) < 2:
         raise InputError("Two classes are needed, but only one class has usable items.")
     return codes
@@ -139,7 +156,7 @@ def _split(
     large = plan.large or on_disk or len(labels) > recipes.LARGE_ROWS
     if not plan.holds_out:
         return Split((), relations, large)
-    return stratified_split(labels, relations, plan.folds, large, request.seed, len(whole or ()))
+    return default_split(labels, relations, plan.folds, large, request.seed, len(whole or ()))
 
 
 def _spilled(

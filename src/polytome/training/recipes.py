@@ -4,10 +4,16 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from polytome.families.base import Family
 from polytome.families.gp import GPFamily, GPRecipe
+from polytome.families.linear import LinearFamily
 from polytome.families.network import ConvFamily, MLPFamily
+from polytome.families.selection import Narrowed
+from polytome.families.trees import TreeFamily
 from polytome.gp.metric import MetricRecipe
+from polytome.inputs.layout import Layout, Role
 from polytome.inputs.photo_features import SMALL_SIDE
 from polytome.nn.convnet import ConvRecipe
 from polytome.nn.mlp import MLPRecipe
@@ -20,6 +26,12 @@ class Plan:
     calibration: bool = True
     large: bool = False
     """One holdout takes the place of the folds, and its members are kept as they are."""
+    adapts: bool = False
+    """Whether the families are the default ones, which follow the data."""
+
+    def families_for(self, layout: Layout, n_rows: int, n_classes: int) -> list[Family]:
+        families = [family for family in self.families if family.suits(layout)]
+        return _adapted(families, layout, n_rows, n_classes) if self.adapts else families
 
     @property
     def holds_out(self) -> bool:
@@ -32,11 +44,13 @@ class Plan:
 LARGE_ROWS = 100_000
 """From here one holdout is evidence enough, and five folds would only cost time."""
 HOLDOUT_PARTS, LARGE_HOLDOUT_PARTS, LARGEST_HOLDOUT = 5, 12, 20_000
+LARGE_HOLDOUT_BLOCKS = 4
+NOVELTY_PERIODS = 5
 RARE_CLASS_ITEMS = 5
-ROWS_TO_JUDGE_A_FAMILY = 1500
-"""A first fold of this size decides which families are worth their other folds."""
-GAIN_WORTH_TRAINING = 0.005
-"""As a share of the log loss plus 0.02."""
+ROWS_TO_JUDGE_A_FAMILY, ROWS_TO_JUDGE_CLOSELY = 150, 1500
+"""The first folds that hold out so many decide which families are worth their other folds."""
+GAIN_WORTH_TRAINING, CLEARLY_WORSE = 0.003, 1.15
+"""As shares of the log loss plus 0.02."""
 SHARPENING = 1.05
 """The blend is fitted to single members, but their mean is less noisy and can be surer."""
 ITEMS_TO_RETEMPER, TEMPERING_SHARE = 600, 0.25
@@ -46,6 +60,16 @@ ITEMS_TO_RETEMPER, TEMPERING_SHARE = 600, 0.25
 
 MEMORY_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 25_000_000, 5_000, 1_000_000
 """A larger table is sampled, and trained on from disk."""
+SHORT_CELL, CELLS_A_BYTE = 24, 4
+SIGNAL, CLEAR_SIGNAL = 3.0, 8.0
+"""In standard deviations of what chance gives."""
+ROWS_OF_A_RARE_VALUE, RARE_SHARE_OF_TEXT = 5, 0.05
+"""A column with more of its rows in such values may be text, as new values will keep coming."""
+ROWS_OF_A_COMMON_VALUE = 10
+ROWS_TO_TELL_CODES, FEWEST_NAMED_CODES, ROWS_STUDIED_A_CODE = 100, 3, 20
+CODE_LIKENESS, NAMED_CODE_LIKENESS = 0.25, 0.7
+"""Whole numbers are codes if neighbouring values agree less than this, against equal values."""
+COLUMNS_THAT_SELDOM_REPEAT = 6
 MANY_BLANKS, TELLING_BLANKS = ((20, 0.1), (100, 0.01)), 0.001
 """Members learn what a blank means from such a count and share of rows; or from fewer, if most are
 of one class, and chance would do that so seldom."""
@@ -57,6 +81,9 @@ from them, and smaller ones are kept quick."""
 _MOST_ROWS_FOR_STEPS = 3000
 """With more, the networks find sharp cuts for themselves."""
 _MOST_ROWS_FOR_LBFGS = 2000
+_MOST_CLASSES_FOR_TREES = 30
+_WIDE_FEATURES, _NARROWED_FEATURES = 256, (64, 256)
+"""With more features than this and than rows, networks and GPs see only the most telling."""
 
 _IN_A_BLEND = GPRecipe(
     inducing_points=512,
@@ -82,11 +109,28 @@ def table_families(n_rows: int, network: MLPRecipe, n_inducing: int | None) -> d
         "network": MLPFamily(network.thorough() if n_rows in _THOROUGH_ROWS else network),
         "gp": GPFamily(smooth),
         "stepped_gp": GPFamily(stepped, "stepped Gaussian process"),
+        "trees": TreeFamily(),
+        "linear": LinearFamily(),
     }
 
 
 def table_blend(n_rows: int) -> tuple[str, ...]:
-    return ("network", "gp", "stepped_gp") if n_rows <= _MOST_ROWS_FOR_STEPS else ("network", "gp")
+    stepped = ("stepped_gp",) * (n_rows <= _MOST_ROWS_FOR_STEPS)
+    return "network", "gp", *stepped, "trees", "linear"
+
+
+def _adapted(families: list[Family], layout: Layout, n_rows: int, n_classes: int) -> list[Family]:
+    """The first is the likeliest to be of use, as it is trained on every fold."""
+    if n_classes > _MOST_CLASSES_FOR_TREES:
+        families = [each for each in families if not isinstance(each, TreeFamily)]
+    if layout.having(Role.SUMMARY).all():
+        families = [each for each in families if not isinstance(each, GPFamily)]
+        return sorted(families, key=lambda each: not isinstance(each, LinearFamily))
+    if len(layout.roles) > max(n_rows, _WIDE_FEATURES):
+        count = int(np.clip(n_rows // 2, *_NARROWED_FEATURES))
+        dense = MLPFamily, GPFamily
+        return [Narrowed(each, count) if isinstance(each, dense) else each for each in families]
+    return families
 
 
 def table_folds(n_rows: int) -> int:

@@ -33,6 +33,8 @@ class Relations(NamedTuple):
     units: np.ndarray
     """Repeats and the user's own groups, each of which is one piece of evidence."""
     beyond_repeats: bool
+    moments: np.ndarray | None = None
+    """If the items are in an order of time, each one's place in it, from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class Split:
     @property
     def held_out(self) -> np.ndarray:
         return np.sort(np.concatenate([np.zeros(0, int), *(f.held_out for f in self.folds)]))
+
+    @property
+    def views(self) -> np.ndarray:
+        """Novelty is measured between these. Time moves on, so neighbours in it do not count."""
+        if self.relations.moments is None:
+            return self.relations.views
+        return (recipes.NOVELTY_PERIODS * self.relations.moments).astype(int)
 
     @property
     def final_fold(self) -> Fold | None:
@@ -86,19 +95,35 @@ def _dealt(labels: np.ndarray, groups: np.ndarray, n_slots: int, seed: int) -> n
     return slots[groups]
 
 
-def stratified_split(
+def _in_blocks(moments: np.ndarray, parts: int, large: bool) -> np.ndarray:
+    """Slots such that each fold is a block of time, the latest first, and each half is too.
+
+    Large data's members are kept as they are, so its holdout is several blocks, and not the latest.
+    """
+    if large:
+        halves = (2 * parts * (recipes.LARGE_HOLDOUT_BLOCKS * moments + 0.5)).astype(int)
+    else:
+        halves = (2 * parts * (1 - moments)).astype(int)
+    return halves // 2 % parts + parts * (halves % 2)
+
+
+def default_split(
     labels: np.ndarray, relations: Relations, n_folds: int, large: bool, seed: int, of_rows: int = 0
 ) -> Split:
-    """Folds that keep groups whole. One fold, or large data, means one holdout.
+    """Stratified folds, or blocks of time, that keep groups whole.
 
-    If these rows are a sample, `of_rows` counts the whole data.
+    One fold, or large data, means one holdout. If these rows are a sample, `of_rows` counts the
+    whole data.
     """
     holdout = n_folds == 1 or large
     parts = recipes.HOLDOUT_PARTS if holdout else n_folds
     if large:
         size = min(max(len(labels), of_rows) / recipes.LARGE_HOLDOUT_PARTS, recipes.LARGEST_HOLDOUT)
         parts = max(2, math.ceil(len(labels) / size - 1e-9))
-    slots = _dealt(labels, relations.groups, 2 * parts, seed)
+    if relations.moments is None:
+        slots = _dealt(labels, relations.groups, 2 * parts, seed)
+    else:
+        slots = _in_blocks(relations.moments, parts, large)
     fold, half, blocked = slots % parts, slots // parts, []
     order = np.argsort(labels, kind="stable")
     for label, rows in enumerate(np.split(order, np.cumsum(np.bincount(labels))[:-1])):

@@ -15,6 +15,7 @@ import polars as pl
 from polytome import limits
 from polytome.data.fingerprints import Census, fingerprints
 from polytome.data.labels import distinct_labels, match_labels
+from polytome.data.table import Table
 from polytome.errors import InputError
 from polytome.inputs.remarks import Remarks
 from polytome.runtime.context import Progress
@@ -22,6 +23,7 @@ from polytome.runtime.sources import Batch, Features
 from polytome.training import recipes
 from polytome.training.encoding import EncodedTable
 from polytome.training.examples import Examples, Labelled
+from polytome.training.timeline import Timeline
 
 
 def _weighted(batches: Labelled) -> Iterator[Examples]:
@@ -43,12 +45,25 @@ class Survey:
         return len(self.sample) == self.n_rows
 
 
+def _cells_a_row(table: Table) -> int:
+    """Text and sparse rows count by their terms. Short cells are most likely categories."""
+    sizes = (
+        each.estimated_size() / len(table)
+        if each.dtype == pl.String or each.dtype.is_nested()
+        else 0
+        for each in table.columns.values()
+    )
+    return max(
+        1, int(sum(recipes.CELLS_A_BYTE * s if s > recipes.SHORT_CELL else 1 for s in sizes))
+    )
+
+
 def survey(batches: Labelled, progress: Progress) -> Survey:
     """Keep every row if they fit, or else a random sample and the first row of each class."""
     random, seen, n_rows, cutoff = np.random.default_rng(0), set[Any](), 0, 1.0
-    kept, draws = list[Examples](), np.zeros(0)
+    kept, draws, width = list[Examples](), np.zeros(0), 0
     for part in _weighted(batches):
-        width = max(len(part.table.columns), 1)
+        width = width or _cells_a_row(part.table)
         room = int(
             np.clip(recipes.MEMORY_CELLS // width, recipes.FEWEST_SAMPLED, recipes.MOST_SAMPLED)
         )
@@ -81,6 +96,7 @@ class WholeTable:
     data: EncodedTable
     """The sample."""
     classes: np.ndarray
+    timeline: Timeline | None
 
     def __post_init__(self) -> None:
         self.census, self.digest = (
@@ -92,7 +108,7 @@ class WholeTable:
         return self.survey.n_rows
 
     def batches(self, held: np.ndarray, progress: Progress) -> Iterator[Batch]:
-        """All but the sample's `held` rows, their repeats and the rest of their groups."""
+        """All but the sample's `held` rows, their repeats, their groups and their times."""
         sample = self.survey.sample
         mean_weight, remarks = sample.weights.mean(), Remarks()
 
@@ -106,6 +122,7 @@ class WholeTable:
 
         in_holdout, in_group = barred(sample.places + 1), barred(sample.groups)
         repeats = barred(self.data.fingerprints)
+        in_period = self.timeline and self.timeline.within_holdout(held)
         for part in _weighted(self.survey.batches):
             values, own = self.data.schema.read(part.table)
             remarks.add(own)
@@ -118,6 +135,7 @@ class WholeTable:
             for array in (digests, labels, weights, part.groups):
                 self.digest.update(array.tobytes())
             left_out = in_holdout(part.places + 1) | in_group(part.groups)
+            left_out = left_out | in_period(part.table) if in_period else left_out
             identities = part.places.astype(np.uint64) if self.data.must_repeat else digests
             kept = np.flatnonzero(
                 ~left_out if self.data.must_repeat else ~(left_out | repeats(identities))

@@ -1,0 +1,156 @@
+"""Dates that come as numbers: a year, a month or a day; 20240131; Unix time; a spreadsheet's days."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from dateutil import parser
+
+from polytome.inputs.base import LeftOut, Port
+from polytome.inputs.clock import SECONDS_A_DAY
+from polytome.inputs.column import Column, Reading
+from polytome.inputs.date_encoder import DateEncoder
+from polytome.inputs.number import Number
+
+_PART_NAMES = {
+    "year": "year|yr|yyyy|jahr|année|annee|año|ano|anno|jaar",
+    "month": "month|monat|mois|mes|mês|mese|maand",
+    "day": "day[ _]?of[ _]?month|day|tag|jour|día|dia|giorno|dag",
+}
+_RANGES = {"year": (1800, 2200), "month": (1, 12), "day": (1, 31)}
+_MONTHS = {
+    name.lower(): number for number, own in enumerate(parser.parserinfo.MONTHS, 1) for name in own
+}
+_TIME_NAME = re.compile(
+    r"(?i)time|date|datum|fecha|epoch|unix|(^|[\W_])(ts|at|day)$|^(created|updated)"
+)
+_UNIX_SECONDS = 6e8, 4e9
+_SPREADSHEET_DAYS, _SPREADSHEET_START = (3e4, 6e4), -25_569.0
+
+
+def _named_part(name: str) -> tuple[str, str] | None:
+    """The part, and the rest of the name, which the other parts of the same date share."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    for part, words in _PART_NAMES.items():
+        if found := re.fullmatch(rf"(?:(.*?)[\W_]+)??(?:{words})(?:[\W_]+(.*))?", spaced):
+            if not re.search(r"(^|[\W_])(per|of|a)$", found[1] or ""):
+                return part, (found[1] or "") + (found[2] or "")
+    return None
+
+
+def _months(column: Column) -> np.ndarray:
+    names = column.text.str.to_lowercase().str.strip_suffix(".")
+    named = names.replace_strict(_MONTHS, default=None, return_dtype=pl.Float64)
+    return named.fill_null(column.text.cast(pl.Float64, strict=False)).to_numpy()
+
+
+def _are_within(values: np.ndarray | None, low: float, high: float) -> bool:
+    known = np.zeros(0) if values is None else values[~np.isnan(values)]
+    return bool(len(known) and known.min() >= low and known.max() <= high)
+
+
+def _part_values(column: Column, part: str) -> np.ndarray | None:
+    if not (column.cells.dtype.is_numeric() or column.cells.dtype in (pl.String, pl.Categorical)):
+        return None
+    values = (
+        _months(column) if part == "month" else column.text.cast(float, strict=False).to_numpy()
+    )
+    whole = np.isnan(values).sum() == column.text.null_count() and not (values % 1 > 0).any()
+    return values if whole and _are_within(values, *_RANGES[part]) else None
+
+
+def _parts_in(reading: Reading) -> dict[str, tuple[str, str]]:
+    """By column, its part and its date. A day needs a month beside it, as it may be a count."""
+    dates: dict[str, dict[str, str]] = {}
+    for name in reading.table.columns:
+        if (found := _named_part(name)) and _part_values(
+            Column(reading, name), found[0]
+        ) is not None:
+            dates.setdefault(found[1], {}).setdefault(found[0], name)
+    parts = {}
+    for date, own in dates.items():
+        if "month" not in own:
+            own.pop("day", None)
+        elif date and len(own) == 1 and Column(reading, own["month"]).plain_numbers is not None:
+            continue
+        varying = {part for part, name in own.items() if Column(reading, name).text.n_unique() > 1}
+        # A year that never varies still gives the weekday.
+        needed = own if "day" in varying else varying
+        parts |= {own[part]: (part, date) for part in needed}
+    return parts
+
+
+def _are_packed(values: np.ndarray) -> bool:
+    if not _are_within(values, 19_000_101, 21_001_231) or (values % 1 > 0).any():
+        return False
+    return _are_within(values // 100 % 100, 1, 12) and _are_within(values % 100, 1, 31)
+
+
+@dataclass(frozen=True)
+class DateNumber(Number):
+    part: Literal["year", "month", "day", "packed", "moment", "count"] = "count"
+    """A count only says which rows are later."""
+    date_name: str = ""
+    days_per_unit: float = 1.0
+    first_day: float = 0.0
+    named_months: bool = False
+
+    kind = "date"
+    encoder = DateEncoder  # type: ignore[assignment]
+
+    @classmethod
+    def recognise(cls, column: Column) -> Self | None:
+        if found := column.reading.once(_parts_in).get(column.name):
+            part, date = found
+            named = column.plain_numbers is None and part == "month"
+            return cls(column.name, part=part, date_name=date, named_months=named)
+        values, is_named = column.plain_numbers, bool(_TIME_NAME.search(column.name))
+        if values is None or not (is_named or _are_packed(values)):
+            return None
+        time = cls.as_time(column, "dat" in column.name.lower())
+        return time if isinstance(time, cls) and time.part != "count" else None
+
+    @classmethod
+    def as_time(cls, column: Column, may_be_days: bool = False) -> Self | LeftOut | None:
+        """For a column of numbers that is known to give the time."""
+        if not isinstance(number := Number.recognise(column), Number):
+            return number
+        found, values = cls(**vars(number)), number.read(column)
+        if _are_packed(values):
+            return dataclasses.replace(found, part="packed")
+        for ticks in (1, 1e3, 1e6, 1e9):
+            if _are_within(values / ticks, *_UNIX_SECONDS):
+                unit = 1 / (ticks * SECONDS_A_DAY)
+                return dataclasses.replace(found, part="moment", days_per_unit=unit)
+        if may_be_days and _are_within(values, *_SPREADSHEET_DAYS):
+            return dataclasses.replace(found, part="moment", first_day=_SPREADSHEET_START)
+        return found
+
+    def read(self, column: Column) -> np.ndarray:
+        if self.part == "month":
+            values = column.checked(_months(column), "a month")
+        else:
+            values = super().read(column)
+        if self.part in ("month", "day"):
+            low, high = _RANGES[self.part]
+            if (wrong := (values < low) | (values > high)).any():
+                column.refuse(wrong, f"a {self.part} from {low} to {high}")
+        return values
+
+    def form_field(self) -> dict[str, Any]:
+        months = {"type": "select", "options": tuple(own[-1] for own in parser.parserinfo.MONTHS)}
+        return months if self.named_months else {"type": "number"}
+
+    def port(self, missing: Sequence[str]) -> Port:
+        if self.named_months:
+            return Port({0: np.nan}, {str(n): n for n in range(1, 13)}, _MONTHS)
+        return super().port(missing)
+
+    def in_words(self) -> str:
+        moment = "a spreadsheet's day number" if self.first_day else "Unix time"
+        others = {"moment": moment, "packed": "YYYYMMDD", "count": "a count of time"}
+        return others.get(self.part, f"the {self.part}")
