@@ -22,6 +22,7 @@ SUITES = {
     "tables": tables.default_model,
     "families": tables.families,
     "field-tables": field.tables,
+    "sentences": field.sentences,
     "gp": tables.single_gps,
     "gp-example": gp_example.beside_gpflow,
     "photos": images.photos,

@@ -26,6 +26,7 @@ PHOTOS = (
 )
 QUICK = ("thyroid", "khan_genes", "wine_variety", "blood_cells", "shop-citrus")
 TEXT_COLUMNS = {"wine_variety": "description", "product_titles": "title", "banking77": "text"}
+TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 STORE = ROOT / "peer_scores.json"
 
 
@@ -114,7 +115,7 @@ def _ours(run, folders):
             )
             if seed == 0:
                 findings.append(_findings(folder.name, results[folder][0]))
-    return np.array([scores(each)[:3] for each in results.values()]), findings
+    return np.array([scores(each) for each in results.values()]), findings
 
 
 def _cell(figures, digits=(3, 1, 2)):
@@ -131,14 +132,24 @@ def _ratios(ours, peer):
     return _cell([geometric_ratio(*column) for column in columns], (2, 2, 2))
 
 
-def _compare(run, title, parent, names, peers):
+def _longer_autogluon(run, folders, ours):
+    """Its limit follows our time on each table, so its scores are never stored."""
+    limits = (round(10 * seconds) for seconds in ours[:, 2])
+    calls = zip(folders, limits, strict=True)
+    results = (run.call("autogluon", "raw_tables.autogluon", folder=f, seconds=s) for f, s in calls)
+    return np.array([scores([result])[:3] for result in results])
+
+
+def _compare(run, title, parent, names, peers, further=None):
+    """`further` peers, by name, do not count toward the best."""
     wanted = run.sets or (QUICK if run.quick else names)
     folders = [run.data / parent / name for name in names if name in wanted]
     if not folders:
         return
     ours, findings = _ours(run, folders)
     theirs = np.array([[peer_figures(run, *peer, f) for f in folders] for peer in peers.items()])
-    best = np.fmin.reduce(theirs[..., :2])
+    best, further = np.fmin.reduce(theirs[..., :2]), {} if run.stored_peers else further or {}
+    theirs = np.array([*theirs, *(peer(run, folders, ours) for peer in further.values())])
     rows = [
         [
             folder.name,
@@ -150,8 +161,9 @@ def _compare(run, title, parent, names, peers):
     ]
     rows.append(["**Polytome over each**", "", *(_ratios(ours, each) for each in (*theirs, best))])
     times = "" if run.stored_peers else " / our time over the peer's"
-    header = ["Data", "Polytome", *peers, "Ratio to the best"]
+    header = ["Data", "Polytome", *peers, *further, "Ratio to the best"]
     print_table(f"{title}: log loss / error %{times}", header, rows)
+    print(f"\nOur highest peak memory is {ours[:, 3].max():.2f} GiB.")
     if times:
         print(f"\nOur time on {folders[0].name} is a first fit's, with an empty compilation cache.")
     header = ["Data", "Estimated by `fit`", "Measured by `evaluate`", "Accepted %", "Unknown %"]
@@ -159,7 +171,20 @@ def _compare(run, title, parent, names, peers):
 
 
 def tables(run):
-    _compare(run, "Field tables", "field-tables", TABLES, TABLE_PEERS)
+    further = {"AutoGluon, ten times our time": _longer_autogluon}
+    _compare(run, "Field tables", "field-tables", TABLES, TABLE_PEERS, further)
+
+
+def sentences(run):
+    folder, rows = run.data / "field-tables/banking77", []
+    for name, options in (("No download", []), (TEXT_ENCODER, ["--text-encoder", TEXT_ENCODER])):
+        arguments = {"folder": folder, "evaluate": False, "options": options}
+        results = [
+            run.call(None, "our_commands.fit_and_predict", run.empty_cache(), seed=s, **arguments)
+            for s in range(run.seeds)
+        ]
+        rows.append([name, _cell(scores(results), (3, 2, 0, 2))])
+    print_table("Banking77", ["Text is read with", "Log loss / error % / seconds / GiB"], rows)
 
 
 def photos(run):

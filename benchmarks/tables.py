@@ -8,6 +8,7 @@ TABLES = (
     *("glass", "penguins", "vehicle", "vowel", "soybean", "car", "segment", "dna"),
     *("winequality", "satellite", "drybean", "letter", "shuttle"),
 )
+FURTHER_TABLES = ("steel", "yeast", "obesity", "fars", "covertype50k")
 QUICK_TABLES = ("penguins", "vehicle", "segment")
 PEERS = {
     "CatBoost": ("trees", "trees.catboost"),
@@ -42,13 +43,15 @@ def _report(title, tables, figures, reference):
         ]
         for i, table in enumerate(tables)
     ]
-    totals = (
-        f"**{geometric_ratio(f[:, 0], base[:, 0], 0.02):.3f} / "
-        f"{geometric_ratio(f[:, 1], base[:, 1], 0.5):.2f} / "
-        f"{f[:, 2].sum() / base[:, 2].sum():.3f}**"
-        for f in figures.values()
-    )
-    rows.append([f"**All, as ratios to {reference}**", *totals])
+    for count in sorted({min(len(TABLES), len(tables)), len(tables)}):
+        totals = (
+            "**{:.3f} / {:.2f} / {:.2f}**".format(
+                *map(geometric_ratio, f[:count].T, base[:count].T, (0.02, 0.5, 0))
+            )
+            for f in figures.values()
+        )
+        which = "All" if count == len(tables) else f"The first {count}"
+        rows.append([f"**{which}, as ratios to {reference}**", *totals])
     rows.append(["Highest peak memory, GiB", *(f"{f[:, 3].max():.2f}" for f in figures.values())])
     print_table(f"{title}: log loss / error % / time over {reference}'s", ["Table", *figures], rows)
 
@@ -58,15 +61,17 @@ def _peer(run, tables, environment, function):
     return np.array([scores([result]) for result in results])
 
 
-def _compared(run, title, models, peers):
-    tables = QUICK_TABLES if run.quick else TABLES
+def _compared(run, title, models, peers, tables=TABLES):
+    tables = QUICK_TABLES if run.quick else tables
     figures = {f"`{model}`": _ours(run, tables, model=model) for model in models}
     figures |= {name: _peer(run, tables, *PEERS[name]) for name in peers}
     _report(title, tables, figures, "CatBoost")
 
 
 def default_model(run):
-    _compared(run, "The default model", ["Classifier"], ["CatBoost", "LightGBM"])
+    _compared(
+        run, "The default model", ["Classifier"], ["CatBoost", "LightGBM"], TABLES + FURTHER_TABLES
+    )
 
 
 def families(run):

@@ -107,6 +107,18 @@ def hub():
 
 
 @pytest.fixture(scope="session")
+def text_encoder():
+    from polytome.errors import InputError
+    from polytome.inputs.pretrained import load_text_encoder
+
+    try:
+        load_text_encoder(name := "sentence-transformers/all-MiniLM-L6-v2")
+    except InputError as error:
+        lacking(str(error))
+    return name
+
+
+@pytest.fixture(scope="session")
 def browser():
     import shutil
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy.sparse import csr_array
 
 FRUIT = {"lemon": (110, 55), "lime": (70, 95), "orange": (190, 30)}
 COLOURS = {"lemon": (235, 220, 50), "lime": (70, 170, 50), "orange": (240, 140, 30)}
@@ -40,3 +41,51 @@ def save_photos(folder, images, labels):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(path)
     return paths
+
+
+FAULTS = {
+    "bruise": ("bruised", "dented", "soft spot"),
+    "mould": ("mouldy", "spores", "white fuzz"),
+    "pest": ("mites", "larvae", "bore holes"),
+}
+FILLERS = ("the", "crate", "from", "line", "seen", "after", "wash", "today", "pallet", "bay", "a")
+
+
+def notes_frame(n, seed, faults=FAULTS, fillers=FILLERS, space=" "):
+    """Notes in which one phrase gives the class."""
+    random, labels, notes = np.random.default_rng(seed), np.resize(list(faults), n), []
+    for label in labels:
+        words = [*random.choice(fillers, 6), random.choice(faults[label])]
+        notes.append(space.join(random.permutation(words)))
+    return pd.DataFrame({"note": notes, "label": labels})
+
+
+def shifts_frame(n, seed, start="2023-01-02", days=200):
+    """In date order. The label is the shift, or the weekend, which only the time shows."""
+    random = np.random.default_rng(seed)
+    minutes = np.sort(random.integers(days * 24 * 60, size=n))
+    logged = pd.Timestamp(start) + pd.to_timedelta(minutes, "min")
+    labels = np.where(logged.dayofweek >= 5, "weekend", np.where(logged.hour < 12, "early", "late"))
+    return pd.DataFrame({"logged": logged, "noise": random.normal(size=n), "label": labels})
+
+
+def sparse_rows(n, seed, width=5000):
+    """Twenty entries of noise, and three among the class's own ten columns."""
+    random, labels = np.random.default_rng(seed), np.arange(n) % 3
+    own = random.integers(10, size=(n, 3)) + 10 * labels[:, None]
+    columns = np.hstack([own, random.integers(width, size=(n, 20))])
+    places = np.arange(n).repeat(23), columns.ravel()
+    return csr_array((random.uniform(1, 3, columns.size), places), (n, width)), labels
+
+
+def tickets_frame(n, seed):
+    """A time, a note, a code, a month's name and a number, of which the first three decide."""
+    random, frame = np.random.default_rng(seed), shifts_frame(n, seed)
+    notes, shop = notes_frame(n, seed), 1000 + 37 * random.integers(40, size=n)
+    label = np.where(frame["label"] == "weekend", "closed", notes["label"])
+    return frame.assign(
+        note=notes["note"],
+        shop_id=shop,
+        due_month=random.choice(["January", "May", "July"], n),
+        label=np.where(shop % 5 == 0, "chain", label),
+    )

@@ -16,7 +16,7 @@ from PIL import ExifTags, Image
 import polytome
 from polytome.data.files import read_table
 from polytome.data.images import ImageFormat, read_image
-from polytome.inputs.recognition import ColumnChoices
+from polytome.inputs.recognition import ColumnChoices, infer_schema
 from polytome.model.migrations import FORMAT_VERSION
 from polytome.runtime import archive
 from polytome.runtime.context import FitContext
@@ -35,6 +35,11 @@ def damaged(content, count, within=None):
             new = [random.bytes(1), SNIPPETS[random.integers(len(SNIPPETS))], b"", b""][kind]
             copy[at : at + [1, 0, random.integers(20), len(copy)][kind]] = new
         yield copy
+
+
+def encoded_file(path):
+    table = read_table(path)
+    return encode_table(table, infer_schema(table), ColumnChoices(), FitContext())
 
 
 def saved(suffix):
@@ -76,12 +81,12 @@ def saved(suffix):
 def test_a_damaged_table_is_read_or_refused(tmp_path, suffix, count, least_read):
     path, refusals = tmp_path / f"table.{suffix}", []
     path.write_bytes(whole := saved(suffix))
-    intact = encode_table(read_table(path), ColumnChoices(), FitContext()).features.vectors
+    intact = encoded_file(path).features.vectors
     assert len(intact) == 12
     for content in damaged(whole, count):
         path.write_bytes(content)
         try:
-            encoded = encode_table(read_table(path), ColumnChoices(), FitContext())
+            encoded = encoded_file(path)
         except polytome.InputError as error:
             refusals.append(str(error))
         else:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import ClassVar
 
 import equinox as eqx
 import numpy as np
@@ -94,8 +95,10 @@ def test_a_new_family(fruit, tmp_path):
 @dataclass(frozen=True)
 class Guess(Family):
     name: str
+    fitted: ClassVar[list[str]] = []
 
     def fit(self, job):
+        self.fitted.append(self.name)
         member = Centres(np.zeros((job.n_classes, len(job.layout.roles))))
         return Trained(member, job.held_out_logits(member))
 
@@ -104,7 +107,7 @@ def test_any_number_of_useless_families_are_dropped_after_a_first_fold():
     families = [NearestCentre(), Guess("coin"), "network", Guess("die")]
     model = polytome.Classifier(families=families, folds=2, random_state=0)
     training = model.fit(fruit_frame(3200, 0, spread=4), "label").fitted_.training
-    assert [note.split()[1] for note in training.notes] == ["coin", "die"]
+    assert sorted(Guess.fitted) == ["coin", "die"]
     assert "network" in training.families
 
 

@@ -18,14 +18,16 @@ def _run(*arguments):
         return command(list(map(str, arguments)))["seconds"], printed.getvalue()
 
 
-def fit_and_predict(folder, seed, evaluate):
+def fit_and_predict(folder, seed, evaluate, options=()):
     train, test = (part_of(folder, part) for part in ("train", "test"))
     # Commands import lazily, and imports are timed for no contender.
     getattr(polytome, "ImageClassifier" if train.is_dir() else "Classifier")
     target = [] if train.is_dir() else ["--target", "label"]
     with tempfile.TemporaryDirectory() as scratch:
         model, output = Path(scratch, "model.polytome"), Path(scratch, "predictions.csv")
-        seconds, estimated = _run("fit", train, *target, "--seed", seed, "--json", "-o", model)
+        seconds, estimated = _run(
+            "fit", train, *target, *options, "--seed", seed, "--json", "-o", model
+        )
         _run("predict", model, test, "--verbatim", "-o", output)
         frame = pd.read_csv(output)
         measured = _run("evaluate", model, test, "--json")[1] if evaluate else ""

@@ -5,6 +5,7 @@ import pytest
 RIGHT = [
     *("decimal-style-remembered", "one-cell-lacks-its-unit", "currency-code", "accounting-export"),
     *("detection-limit", "infinite-ratio", "category-case", "row-names", "totals-row"),
+    *("later-dates", "hour-of-day", "free-text"),
 ]
 
 

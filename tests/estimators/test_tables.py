@@ -16,7 +16,7 @@ from polytome import Classifier, GPClassifier, InputError, MLPClassifier, gp
 from polytome.model import predictor
 from polytome.nn import training
 from polytome.training import recipes
-from polytome.training.splits import Relations, linked_groups, stratified_split
+from polytome.training.splits import Relations, default_split, linked_groups
 
 
 def test_shuffled_labels_score_chance_out_of_fold(random):
@@ -41,7 +41,7 @@ def test_related_rows_cannot_vouch_for_each_other(how, random):
 def test_folds_are_stratified_and_keep_groups_whole(random):
     labels = np.repeat([0, 1, 2], [300, 100, 20])
     groups = linked_groups(np.arange(420) // 2, np.where(labels == 2, -1, np.arange(420)))
-    split = stratified_split(labels, Relations(groups, groups, groups, True), 5, False, 0)
+    split = default_split(labels, Relations(groups, groups, groups, True), 5, False, 0)
     fold = np.full(420, -1)
     for number, (train, held_out, _) in enumerate(split.folds):
         assert sorted([*train, *held_out]) == list(range(420))

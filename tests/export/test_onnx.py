@@ -7,19 +7,23 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import draw_photos, fruit_frame
+from helpers import draw_photos, fruit_frame, notes_frame, sparse_rows, tickets_frame
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from polytome import GPClassifier, ImageClassifier, InputError, MLPClassifier
+from polytome import Classifier, GPClassifier, ImageClassifier, InputError, MLPClassifier
 from polytome.export import checking, export_onnx
+from polytome.inputs.terms import terms
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "onnx_only.py"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def assert_example_agrees(path, arguments, model, X):
+def assert_example_agrees(path, arguments, model, X, script="onnx_only.py"):
     done = subprocess.run(
-        [sys.executable, EXAMPLE, path, *arguments], capture_output=True, text=True, check=True
+        [sys.executable, EXAMPLES / script, path, *arguments],
+        capture_output=True,
+        text=True,
+        check=True,
     )
     lines = np.array([line.split() for line in done.stdout.splitlines()])
     assert_allclose(lines[:, 2:].astype(float), model.predict_proba(X), atol=1e-4)
@@ -85,3 +89,42 @@ def test_a_file_that_disagrees_is_not_written(fruit_model, fruit, tmp_path, monk
     with pytest.raises(InputError, match="Cholesky"):
         export_onnx(GPClassifier(folds=1, calibration=False).fit(*fruit), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_dates_notes_and_codes_agree(tmp_path):
+    model = Classifier(folds=2, random_state=0).fit(tickets_frame(900, 0), "label")
+    export_onnx(model, tmp_path / "m.onnx")
+    X = tickets_frame(60, 1).assign(logged=lambda own: own["logged"] + pd.Timedelta(days=500))
+    X.loc[0, "note"], X.loc[1, "note"], X.loc[2, "logged"] = "", "spores " + X["note"].sum(), None
+    X.loc[3, "shop_id"], X.loc[4, "due_month"], X.loc[5, "due_month"] = 7, "DEC", ""
+    rows = [list(terms(note)) for note in X["note"]]
+    feed = {
+        "logged": ((X["logged"] - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(),
+        "noise": X["noise"].to_numpy(),
+        "note": np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows]),
+        "shop_id": X["shop_id"].astype(str).to_numpy(),
+        "due_month": X["due_month"].to_numpy(),
+    }
+    probabilities, novelty, *_ = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, feed)
+    assert_allclose(probabilities, model.predict_proba(X), atol=1e-6)
+    assert_allclose(novelty, model.novelty(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+def test_the_example_for_text_agrees(encoded, request, tmp_path):
+    encoder = request.getfixturevalue("text_encoder") if encoded else None
+    model = Classifier(text_encoder=encoder, folds=2, random_state=0)
+    export_onnx(model.fit(notes_frame(150, 0), "label"), tmp_path / "m.onnx")
+    texts = [*notes_frame(5, 1)["note"], "Schädlinge, 发霉!", ""]
+    X = pd.DataFrame({"note": texts})
+    assert_example_agrees(tmp_path / "m.onnx", texts, model, X, "onnx_text.py")
+
+
+def test_sparse_rows_agree(tmp_path):
+    model = Classifier(folds=2, random_state=0).fit(*sparse_rows(300, 0))
+    export_onnx(model, tmp_path / "m.onnx")
+    X, feed = sparse_rows(20, 1)[0], np.zeros((20, 23, 2))
+    for row, own in zip(feed, X, strict=True):
+        row[: own.nnz] = np.column_stack([own.tocoo().col, own.data])
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    assert_allclose(session.run(None, {"entries": feed})[0], model.predict_proba(X), atol=1e-6)

@@ -43,7 +43,7 @@ def model(tmp_path_factory):
 
 
 def values(model, X):
-    return model.schema_.read(model.schema_.table(X))[0][0]
+    return np.hstack(model.schema_.read(model.schema_.table(X))[0])
 
 
 def rows(amounts, days="01/02/2024"):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from helpers import draw_photos, fruit_frame, save_photos
+from helpers import draw_photos, fruit_frame, save_photos, tickets_frame
 
 import polytome
 from polytome.cluster import connect
@@ -42,16 +42,18 @@ def test_two_workers_listen_only_on_loopback(cluster):
     assert all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in listening)
 
 
-@pytest.mark.parametrize("data", ["table", "streamed", "photos"])
+@pytest.mark.parametrize("data", ["table", "streamed", "photos", "streamed tickets"])
 def test_the_cluster_gives_the_same_model_and_predictions(cluster, cli, monkeypatch, data):
     monkeypatch.setattr(files, "_BATCH_CELLS", 500)
     monkeypatch.setattr(spill, "SHARD_BYTES", 5000)
-    monkeypatch.setattr(recipes, "MOST_SAMPLED", 400 if data == "streamed" else 1000)
+    monkeypatch.setattr(recipes, "MOST_SAMPLED", 400 if "streamed" in data else 1000)
     options = ["--folds", "2"]
     if data == "photos":
         save_photos(Path("data"), *draw_photos(90, 0))
         Path("data/lime/broken.png").write_text("no")
         options += ["--features", "colour"]
+    elif "tickets" in data:
+        tickets_frame(600, 0).to_csv("data", index=False)
     else:
         fruit_frame(600, 0, spread=4).to_csv("data", index=False)
     cli("fit", "data", "-o", "one", *options)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import draw_photos, fruit_frame
+from helpers import draw_photos, fruit_frame, sparse_rows, tickets_frame
 from numpy.testing import assert_allclose
 
 import polytome
@@ -152,3 +152,17 @@ def test_rows_of_several_files_keep_their_numbers_past_unlabelled_ones(cli):
     assert "(rows 4, 51)" in fit.err
     assert (held["row"] - 1).tolist() == frame["label"].dropna().index.tolist()
     assert held["label"].tolist() == frame["label"].dropna().tolist()
+
+
+def test_dates_notes_and_codes_are_learned_from_a_stream(trained_on):
+    model = polytome.Classifier(random_state=0).fit_batches(batches_of(tickets_frame(5000, 0)))
+    assert len(trained_on[0].labels) > 2000
+    assert model.score(tickets_frame(500, 1), "label") > 0.98
+
+
+def test_sparse_rows_are_learned_from_a_stream(trained_on):
+    model = polytome.Classifier(random_state=0).fit_batches(
+        [sparse_rows(500, seed) for seed in range(6)]
+    )
+    assert len(trained_on[0].labels) > 2000
+    assert model.score(*sparse_rows(500, 9)) > 0.98

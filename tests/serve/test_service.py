@@ -16,10 +16,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 import uvicorn
-from helpers import draw_photos, fruit_frame
+from helpers import draw_photos, fruit_frame, tickets_frame
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
+import polytome
 from polytome.model import predictor
 from polytome.serve import create_app, guard
 
@@ -258,6 +259,20 @@ def test_the_form_classifies_a_row_after_asking_for_the_token(browser, fruit_mod
         page.wait_for_selector("#result")
         assert (page.inner_text("#prediction"), page.locator(".bar").count()) == ("lime", 3)
         assert all(url.startswith(f"http://127.0.0.1:{port}/") for url in requests)
+
+
+def test_the_form_takes_a_note_a_time_and_a_code(browser):
+    model = polytome.Classifier(folds=2, random_state=0).fit(tickets_frame(900, 0), "label")
+    with serving(model) as port, browser.new_page() as page:
+        page.goto(f"http://127.0.0.1:{port}")
+        page.get_by_label("note").fill("white fuzz on the\ncrate from bay")
+        page.get_by_label("noise").fill("0")
+        page.get_by_label("shop_id").select_option("1037")
+        page.get_by_label("due_month").select_option("May")
+        for logged, expected in (("2025-03-04T10:30", "mould"), ("2025-03-08T10:30", "closed")):
+            page.get_by_label("logged").fill(logged)
+            page.get_by_text("Classify").click()
+            page.wait_for_selector(f"#prediction:text-is('{expected}')", timeout=10_000)
 
 
 def test_the_page_classifies_a_photo_and_the_camera_live(browser, photo_model):

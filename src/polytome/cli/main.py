@@ -79,7 +79,8 @@ def fit(
     group: o.Group = None,
     weight: o.Weight = None,
     use: Annotated[
-        Columns, option("Columns", "Use a column that looks like an id or an order.", metavar="COL")
+        Columns,
+        option("Columns", "Use as it is a column that looks like an id or a code.", metavar="COL"),
     ] = None,
     max_error: o.MaxError = None,
     max_miss: o.MaxMiss = None,

@@ -27,10 +27,10 @@ def agreement(rows: csr_array, labels: np.ndarray) -> float:
 def evidence_of_signal(rows: csr_array, labels: np.ndarray) -> float:
     """By how many standard deviations items that are alike agree more than chance would have it.
 
-    Likeness is the product of two rows. This is Mantel's test, with its variance from random probes.
+    Likeness is the product of two rows. This is Mantel's test, whose variance is probed.
     """
     own, n = residuals(labels), len(labels)
-    probes = np.random.default_rng(0).choice(np.float32([-1, 1]), (n, _PROBES))
+    probes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (n, _PROBES))
     echoes = _votes(rows, probes - probes.mean(axis=0))
     spread = 2 * echoes.var(axis=0).mean() * n * ((own.T @ own / n) ** 2).sum()
     by_chance = -_votes(rows, np.ones((n, 1))).sum() * (own**2).sum() / max(n * (n - 1), 1)

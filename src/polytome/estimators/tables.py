@@ -34,7 +34,7 @@ Names = Sequence[str | int] | str | None
 _FEW_CLASSES = 30
 
 
-def _names(names: Names) -> Sequence[str | int]:
+def _names(names: Names | int) -> Sequence[str | int]:
     return () if names is None else [names] if isinstance(names, str | int) else names
 
 

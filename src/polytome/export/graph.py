@@ -98,5 +98,8 @@ def build_graph(model: Model) -> onnx.ModelProto:
     proto, facts = nodes.model, describe(model)
     proto.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
     kept = ("classes", "policy", "columns", "image", "missing", "versions")
-    helper.set_model_props(proto, {name: json.dumps(facts[name]) for name in kept if name in facts})
+    metadata = {name: json.dumps(facts[name]) for name in kept if name in facts}
+    for column in model.schema.columns:
+        metadata |= column.port(model.schema.missing).metadata
+    helper.set_model_props(proto, metadata)
     return proto

@@ -93,7 +93,7 @@ class _Projected:
 
 def _stepped_ranks(layout: Layout, most_steps: int) -> Space:
     ranks = np.flatnonzero(layout.having(Role.RANK))
-    others = np.flatnonzero(layout.having(Role.PLAIN, Role.SKETCH, Role.SUMMARY))
+    others = np.flatnonzero(~layout.having(Role.VALUE, Role.RANK))
     steps = int(np.clip(_MOST_RANK_STEPS // len(ranks), 2, most_steps))
     edges = np.linspace(-RANK_RANGE / 2, RANK_RANGE / 2, steps + 1)
     cuts = np.tile([edges[:-1], edges[1:]], len(ranks))

@@ -89,7 +89,7 @@ class LinearFamily(Family):
         """Columns for vectors, codes and terms; and the scales that give them all one prior."""
         recipe, features, labels = self.recipe, rows.features, rows.labels
         vectors = features.vectors.clip(-_FARTHEST, _FARTHEST)
-        variances = recipe.variance * layout.having(Role.VALUE, Role.RANK, Role.PLAIN)
+        variances = recipe.variance * ~layout.having(Role.SKETCH, Role.SUMMARY)
         if (total := variances @ vectors.var(axis=0)) > recipe.most_total_variance:
             variances *= separation(vectors, labels) ** (len(variances) > len(labels))
             total = variances @ vectors.var(axis=0)

@@ -67,7 +67,7 @@ class MLPFamily(Family):
         layout, recipe = job.layout, self.recipe.for_rows(len(job.train))
         network = MLP(
             sample(job.train, 4096, job.seed).features.vectors,
-            layout.having(Role.VALUE, Role.PLAIN, Role.SUMMARY),
+            ~layout.having(Role.RANK, Role.SKETCH),
             layout.having(Role.VALUE),
             layout.ties,
             layout.category_sizes,

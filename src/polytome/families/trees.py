@@ -201,7 +201,7 @@ class TreeFamily(Family):
             for _ in range(step):
                 stop_if_abandoned()
                 booster.update()
-            added = 0
+            added: Any = 0
             if X is not None and booster.current_iteration() > start:
                 added = booster.predict(X, start, step, raw_score=True, num_threads=1)
             logits.append(logits[-1] + added)

@@ -194,7 +194,8 @@ class Bag(Input):
         matrix.sort_indices()
         rows = np.repeat(np.arange(n), np.diff(starts))
         places = starts[rows + 1] - 1 - np.arange(len(rows))
-        kept, values = places < self.places, np.zeros((n, self.width), self.dtype)
+        kept = places < self.places
+        values: np.ndarray = np.zeros((n, self.width), self.dtype)
         values[:, DIGEST], values[:, COUNT] = entries.digests, entries.counts
         values[rows[kept], FIRST_TERM + places[kept]] = matrix.indices[kept]
         if self.has_amounts:

@@ -47,6 +47,8 @@ class Port:
     """If given, the graph takes any number of terms for each item, and looks them up in this."""
     n_tokens: int = 0
     """So many numbers come before those terms, and are passed on as they are."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """What a program needs, to make the input."""
 
 
 class Encoder(eqx.Module):
@@ -73,6 +75,10 @@ class Encoder(eqx.Module):
 
         None if there can be no such thing.
         """
+        return None
+
+    def strays(self, values: np.ndarray) -> np.ndarray | None:
+        """Like `values`: whether each is a stray extreme. None if training had none."""
         return None
 
     def identities(self, values: np.ndarray) -> np.ndarray:

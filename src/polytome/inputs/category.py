@@ -27,6 +27,7 @@ _LARGEST_ONE_HOT = 34
 _SKETCH_SIZE = 12
 _MOST_LOST_ZEROS = 3
 _LONGEST_CODE = 16
+NO_REPEATS = "no value repeats, as with names or ids"
 _UNREAD = (
     "no value repeats, and it is in no form of number or time that Polytome reads. If it is a "
     "measurement, write it as plain numbers"
@@ -134,7 +135,7 @@ class Category(Input):
             counts = counts.filter(pl.col("count") > 1)
         if counts.is_empty():
             measured = present.str.contains(r"\d[.,: /'±]\s*\d|\d\s+\p{L}").sum() > len(present) / 2
-            return LeftOut(_UNREAD if measured else "no value repeats, as with names or ids")
+            return LeftOut(_UNREAD if measured else NO_REPEATS)
         return cls(column.name, tuple(sorted(counts["value"].head(_MOST_VALUES))))
 
     @property

@@ -1,4 +1,4 @@
-"""Dates that come as numbers: a year, a month or a day; 20240131; Unix time; a spreadsheet's days."""
+"""Dates as numbers: a year, a month or a day; 20240131; Unix time; a spreadsheet's days."""
 
 import dataclasses
 import re
@@ -15,6 +15,7 @@ from polytome.inputs.clock import SECONDS_A_DAY
 from polytome.inputs.column import Column, Reading
 from polytome.inputs.date_encoder import DateEncoder
 from polytome.inputs.number import Number
+from polytome.inputs.number_lookalikes import are_whole
 
 _PART_NAMES = {
     "year": "year|yr|yyyy|jahr|année|annee|año|ano|anno|jaar",
@@ -36,9 +37,9 @@ def _named_part(name: str) -> tuple[str, str] | None:
     """The part, and the rest of the name, which the other parts of the same date share."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     for part, words in _PART_NAMES.items():
-        if found := re.fullmatch(rf"(?:(.*?)[\W_]+)??(?:{words})(?:[\W_]+(.*))?", spaced):
-            if not re.search(r"(^|[\W_])(per|of|a)$", found[1] or ""):
-                return part, (found[1] or "") + (found[2] or "")
+        found = re.fullmatch(rf"(?:(.*?)[\W_]+)??(?:{words})(?:[\W_]+(.*))?", spaced)
+        if found and not re.search(r"(^|[\W_])(per|of|a)$", found[1] or ""):
+            return part, (found[1] or "") + (found[2] or "")
     return None
 
 
@@ -59,7 +60,7 @@ def _part_values(column: Column, part: str) -> np.ndarray | None:
     values = (
         _months(column) if part == "month" else column.text.cast(float, strict=False).to_numpy()
     )
-    whole = np.isnan(values).sum() == column.text.null_count() and not (values % 1 > 0).any()
+    whole = np.isnan(values).sum() == column.text.null_count() and are_whole(values)
     return values if whole and _are_within(values, *_RANGES[part]) else None
 
 
@@ -71,7 +72,7 @@ def _parts_in(reading: Reading) -> dict[str, tuple[str, str]]:
             Column(reading, name), found[0]
         ) is not None:
             dates.setdefault(found[1], {}).setdefault(found[0], name)
-    parts = {}
+    parts: dict[str, tuple[str, str]] = {}
     for date, own in dates.items():
         if "month" not in own:
             own.pop("day", None)
@@ -85,7 +86,7 @@ def _parts_in(reading: Reading) -> dict[str, tuple[str, str]]:
 
 
 def _are_packed(values: np.ndarray) -> bool:
-    if not _are_within(values, 19_000_101, 21_001_231) or (values % 1 > 0).any():
+    if not _are_within(values, 19_000_101, 21_001_231) or not are_whole(values):
         return False
     return _are_within(values // 100 % 100, 1, 12) and _are_within(values % 100, 1, 31)
 

@@ -25,6 +25,8 @@ class Role(enum.IntEnum):
     """Part of a large category's random code, for models that need distances."""
     SUMMARY = 4
     """Part of a short summary of a text or a sparse row, for models that cannot read terms."""
+    EMBEDDING = 5
+    """From a pretrained network in float32, whose rounding would decide a tree's branches."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ _MOST_RANKED_COLUMNS = 200
 """Wider tables go without ranks, which would double their size for little gain."""
 _STATISTICS_ROWS = 50_000
 _DONORS = 256
+_FEW_BLANKS = 100, 0.1
 _FARTHEST = 1e6
 
 
@@ -34,8 +35,8 @@ class NumberEncoder(Encoder):
 
     fill: np.ndarray
     donors: np.ndarray
-    """Some standardised training rows, for one best guess at a blank that training never had."""
-    never_blank: np.ndarray
+    """Some standardised training rows, for one best guess at a blank in a column that has few."""
+    seldom_blank: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
     ranked: np.ndarray
@@ -45,17 +46,18 @@ class NumberEncoder(Encoder):
     rank_offset: np.ndarray
     with_blanks: np.ndarray
     ordinary: np.ndarray | None = None
-    """(2, columns): the range to which training's stray extremes are drawn in."""
+    """(2, columns): if training had stray extremes, the standardised range that the rest lay in.
+
+    Values past it grow only by their logarithm."""
 
     @classmethod
     def learn(cls, inputs: Sequence[Input], values: np.ndarray) -> tuple[Self, Layout]:
         random, n_columns = np.random.default_rng(0), values.shape[1]
         fill, centre, scale = np.zeros((3, n_columns))
         ordinary = np.array([ordinary_range(column) for column in values.T]).T
-        values = values.clip(*ordinary) if np.isfinite(ordinary).any() else values
         ranked, curves, offsets, roles = [], [], [], []
         for index, column in enumerate(values.T):
-            known = column[~np.isnan(column)]
+            known = column[(column >= ordinary[0, index]) & (column <= ordinary[1, index])]
             known = known if len(known) else np.zeros(1)
             fill[index], centre[index], scale[index] = np.median(known), known.mean(), known.std()
             if ((known == known.min()) | (known == known.max())).all():
@@ -72,13 +74,18 @@ class NumberEncoder(Encoder):
                 ranked.append(index)
                 curves.append(curve)
                 offsets.append(offset)
-        with_blanks = np.flatnonzero(np.isnan(values).any(axis=0))
+        with_blanks = np.flatnonzero(n_blanks := np.isnan(values).sum(axis=0))
         donors = values[random.permutation(len(values))[:_DONORS]]
+        limits = ((ordinary - centre) / scale).clip(-_FARTHEST, _FARTHEST)
+        # A blank or a stray would lend a wrong value, so whole rows come first.
+        unsound = ~((donors >= ordinary[0]) & (donors <= ordinary[1]))[:, n_blanks < _FEW_BLANKS[0]]
+        donors = donors[~unsound.any(axis=1)] if unsound.any(axis=1).mean() < 0.5 else donors
+        donors = ((np.where(np.isnan(donors), fill, donors) - centre) / scale).clip(*limits)
         segments = np.reshape(curves, (-1, 3, _RANK_SEGMENTS)).transpose(1, 2, 0).copy()
         encoder = cls(
             fill=fill,
-            donors=((np.where(np.isnan(donors), fill, donors) - centre) / scale).astype(np.float32),
-            never_blank=~np.isin(np.arange(n_columns), with_blanks),
+            donors=donors.astype(np.float32),
+            seldom_blank=n_blanks < min(_FEW_BLANKS[0], _FEW_BLANKS[1] * len(values)),
             centre=centre,
             scale=scale,
             ranked=np.array(ranked, np.int32),
@@ -87,7 +94,7 @@ class NumberEncoder(Encoder):
             rank_heights=segments[2],
             rank_offset=np.array(offsets, np.float64),
             with_blanks=with_blanks.astype(np.int32),
-            ordinary=ordinary if np.isfinite(ordinary).any() else None,
+            ordinary=limits if np.isfinite(ordinary).any() else None,
         )
         kinds = np.array(roles + [Role.RANK] * len(ranked) + [Role.PLAIN] * len(with_blanks), "i1")
         owners = np.repeat(np.arange(len(inputs), dtype=np.int32), [each.width for each in inputs])
@@ -105,13 +112,23 @@ class NumberEncoder(Encoder):
         nearest = gaps.min(axis=1, keepdims=True)
         shares = xp.exp((nearest - gaps) / (0.5 * nearest + 0.02))
         borrowed = shares @ donors / shares.sum(axis=1, keepdims=True)
-        filled = xp.where(blank & self.never_blank[None], borrowed, values)
+        filled = xp.where(blank & self.seldom_blank[None], borrowed, values)
         return Features.of(self._vectors(filled, blank))
 
     def _standardised(self, numbers: Any) -> Any:
         xp = numbers.__array_namespace__()
         filled = xp.where(xp.isnan(numbers), self.fill[None], numbers)
-        return xp.clip((filled - self.centre[None]) / self.scale[None], -_FARTHEST, _FARTHEST)
+        values = xp.clip((filled - self.centre[None]) / self.scale[None], -_FARTHEST, _FARTHEST)
+        if self.ordinary is None:
+            return values
+        inside = xp.clip(values, self.ordinary[:1], self.ordinary[1:])
+        return inside + xp.where(values < inside, -1, 1) * xp.log(1 + xp.abs(values - inside))
+
+    def strays(self, values: np.ndarray) -> np.ndarray | None:
+        if self.ordinary is None:
+            return None
+        low, high = self.centre + self.scale * (self.ordinary + np.array([[-1], [1]]))
+        return (values < low) | (values > high)
 
     def _vectors(self, values: Any, blank: Any) -> Any:
         xp = values.__array_namespace__()
@@ -127,9 +144,9 @@ class NumberEncoder(Encoder):
         vectors = np.empty((len(values), width), np.float32)
         for start in range(0, len(values), size):
             some = values[start : start + size]
-            # Only in training, where they would blunt the scales. Later ones must look unknown.
-            some = some if self.ordinary is None else some.clip(*self.ordinary)
             vectors[start : start + size] = self._vectors(self._standardised(some), np.isnan(some))
+            if (guessed := np.flatnonzero((np.isnan(some) & self.seldom_blank).any(axis=1))).size:
+                vectors[start + guessed] = self(some[guessed]).vectors
         return Features.of(vectors)
 
     @staticmethod

@@ -56,3 +56,8 @@ def are_levels(column: Column, text: NumberText, values: np.ndarray) -> bool:
         return False
     # Whole numbers among many other words are codes, such as tickets.
     return strays.n_unique() > 5 or len(np.unique(numbers)) <= _FEW_LEVELS
+
+
+def are_whole(values: np.ndarray) -> bool:
+    """But for blanks."""
+    return not (np.floor(values) < values).any()

@@ -19,9 +19,11 @@ PINNED_REVISIONS = {
     DEFAULT_BACKBONE: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
-    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
-"""So that a push to the hub cannot change a fit. The backbones take ImageNet's preprocessing."""
+"""So that a push to the hub cannot change a fit. All of these take ImageNet's preprocessing."""
+_PINNED_ENCODERS = {
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+}
 _WEIGHTS_FILE = "model.safetensors"
 
 
@@ -83,7 +85,7 @@ def _weights_file(name: str) -> Path:
     """One from the hub lies in a folder that is named after its commit."""
     if local := _local(name):
         return local / _WEIGHTS_FILE if local.is_dir() else local
-    if found := _hub_file(name, _WEIGHTS_FILE, PINNED_REVISIONS.get(name)):
+    if found := _hub_file(name, _WEIGHTS_FILE, (PINNED_REVISIONS | _PINNED_ENCODERS).get(name)):
         return found
     raise FileNotFoundError(f"It has no {_WEIGHTS_FILE}.")
 

@@ -13,7 +13,7 @@ from polytome.data.table import Table
 from polytome.errors import InputError, listed, option
 from polytome.inputs.base import Input, Kind, LeftOut
 from polytome.inputs.boolean import Boolean
-from polytome.inputs.category import Category
+from polytome.inputs.category import NO_REPEATS, Category
 from polytome.inputs.column import Column, Reading
 from polytome.inputs.date import Date
 from polytome.inputs.date_number import DateNumber
@@ -32,7 +32,7 @@ IGNORED = "it was named to be ignored"
 GROUPS, WEIGHTS = "it holds the groups", "it holds the weights"
 ROW_ID = "it only numbers the rows"
 ONLY_ORDER = "it only records the order of a file that is sorted by class"
-NO_SIGNAL = "its many values say nothing about the class"
+NO_SIGNAL = "its values are rare, and show no link with the class"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|key|no|nr|row|serial)[\W_]*$)|[a-z]I[dD]$")
 
 Names = Sequence[str | int]
@@ -124,8 +124,9 @@ def infer_schema(
         found = time_input(column) if name == time else _recognised(column, kinds, is_id)
         if second_look is None or name in table.photos or found == LeftOut(ROW_ID):
             return found
-        second = second_look(column, found)
-        return found if name in used and isinstance(second, LeftOut) else second
+        return (
+            found if name in used and not isinstance(found, LeftOut) else second_look(column, found)
+        )
 
     columns, left_out = list[Input](), list[tuple[str, str]]()
     for name in table.names:
@@ -182,6 +183,7 @@ def left_out_notes(left_out: Sequence[tuple[str, str]], everything: bool = False
     ]
     remedies = {
         ONLY_ORDER: f" If it is a measurement, keep it with {option('use')}.",
+        NO_REPEATS: f" To read it as language: {option('text')}.",
         NO_SIGNAL: f" To keep it: {option('categorical')} or {option('text')}.",
     }
     return ids + [

@@ -156,7 +156,7 @@ class Sentence(Input):
         return np.hstack([tokens, self.words.read(column)])
 
     def port(self, missing: Sequence[str]) -> Port:
-        return Port(bag=self.words, n_tokens=self.n_tokens)
+        return Port(bag=self.words, n_tokens=self.n_tokens, metadata={"tokenizer": self.tokenizer})
 
     def describe(self, facts: dict[str, Any]) -> None:
         self.words.describe(facts)
@@ -201,7 +201,7 @@ class Sentences:
         encoder = SentenceEncoder(bags, network, np.mean(vectors, axis=1), scales, places)
         origins = np.arange(len(inputs), dtype=np.int32).repeat(vectors[0].shape[1])
         added = {
-            "roles": Role.PLAIN,
+            "roles": Role.EMBEDDING,
             "origins": origins,
             "distance_weights": _DISTANCE_WEIGHT,
             "facets": 2,

@@ -9,7 +9,7 @@ _CORE = 0.1
 """Of the distinct values, this share at each end may be strays."""
 _GAP = 5.0
 """A stray lies past an empty stretch that is this many times as wide as the values before it."""
-_MOST_SLIPS = 0.02
+_MOST_SLIPS = 0.04
 """Of the rows. More extremes than this are part of the data."""
 _CODE = re.compile(r"-?(9{3,}[78]?(\.9+)?|8{4,}|32767|32768|65535|2147483647|2147483648)")
 _REPEATS_OF_A_CODE = 3

@@ -113,5 +113,8 @@ TAGS = Tags(
         "prior.gamma": gp.Gamma,
         "prior.beta": gp.Beta,
     },
-    stored_names={layout.Layout: {"origins": "sources", "origin_names": "source_names"}},
+    stored_names={
+        layout.Layout: {"origins": "sources", "origin_names": "source_names"},
+        number_encoder.NumberEncoder: {"seldom_blank": "never_blank"},
+    },
 )

@@ -25,15 +25,22 @@ def _relevance(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.sqrt(explained / (1 - explained)) / variance
 
 
+def are_telling(marked: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """By column, whether most of its marked rows are of one class, which chance would seldom do."""
+    counts, shares = marked.sum(axis=0), np.bincount(labels) / len(labels)
+    telling = np.zeros(len(counts), bool)
+    for column in np.flatnonzero(counts >= 3):
+        by_class = np.bincount(labels[marked[:, column]], minlength=len(shares))
+        luck = bdtrc(by_class - 1, counts[column], shares) * len(shares)
+        telling[column] = ((luck < recipes.TELLING_BLANKS) & (2 * by_class > counts[column])).any()
+    return telling
+
+
 def _learned(absent: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """By column, whether its absences are many enough, or telling enough, to be learned."""
-    counts, shares = absent.sum(axis=0), np.bincount(labels) / len(labels)
-    learned = np.any([counts >= max(n, share * len(labels)) for n, share in recipes.MANY_BLANKS], 0)
-    for column in np.flatnonzero(~learned & (counts >= 3)):
-        by_class = np.bincount(labels[absent[:, column]], minlength=len(shares))
-        luck = bdtrc(by_class - 1, counts[column], shares) * len(shares)
-        learned[column] = ((luck < recipes.TELLING_BLANKS) & (2 * by_class > counts[column])).any()
-    return learned
+    counts = absent.sum(axis=0)
+    many = np.any([counts >= max(n, share * len(labels)) for n, share in recipes.MANY_BLANKS], 0)
+    return many | are_telling(absent & ~many, labels)
 
 
 def _correlations(values: np.ndarray) -> Correlations | None:

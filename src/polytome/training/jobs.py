@@ -53,7 +53,7 @@ def _member(family: Family, job: Job, context: FitContext, saved: Path | None) -
 def _trial_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
     """The first folds, if they hold out enough rows to judge on and leave enough work to save."""
     totals = np.cumsum([len(job.held_out) for job in jobs[: (len(jobs) + 1) // 3]])
-    count = 1 + np.searchsorted(totals, recipes.ROWS_TO_JUDGE_A_FAMILY)
+    count = 1 + int(np.searchsorted(totals, recipes.ROWS_TO_JUDGE_A_FAMILY))
     return () if jobs[0].alone or count > len(totals) else jobs[:count]
 
 
@@ -87,7 +87,7 @@ def train_members(
 ) -> dict[int, list[Trained | None]]:
     """By family, its members, with None for those that ran out of time. The first never does.
 
-    A family is absent if the first folds showed no use for it. Checkpoints' names start with `stem`.
+    A family is absent if its first folds were of no use. Checkpoints' names start with `stem`.
     """
     deadline, total = context.training_deadline(), sum(map(len, jobs))
     if stem is not None and any(stem.parent.glob(f"{stem.name}-*")):

@@ -37,10 +37,11 @@ def rare_value_notes(names: list[str]) -> list[str]:
 def time_notes(timeline: Timeline | None) -> list[str]:
     if timeline is None:
         return []
+    names = listed(each.name for each in timeline.inputs)
     return [
-        f"The rows have an order in time ({listed(each.name for each in timeline.inputs)}), so each "
-        "model was tested on a period that it never saw. A later period can still differ from all "
-        "of these: check on recent items now and then, with calibrate."
+        f"The rows have an order in time ({names}), so the estimates and thresholds come from "
+        "blocks of time that the models did not see. A later period can still differ from all of "
+        "these, so calibrate on recent items now and then."
     ]
 
 

@@ -41,6 +41,7 @@ from polytome.training.record import (
 )
 from polytome.training.scenes import find_scenes
 from polytome.training.screening import screened
+from polytome.training.slips import Slips
 from polytome.training.splits import Relations, Split, Splitter, default_split, linked_groups
 from polytome.training.streaming import Survey, WholeTable
 from polytome.training.timeline import find_timeline, moments, stretches
@@ -77,10 +78,12 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
         timeline = find_timeline(data.schema, examples.table, labels, columns.time)
     if timeline is not None:
         relations = relations._replace(moments=moments(timeline.times, labels, relations.groups))
-    whole = None if survey.is_whole else WholeTable(survey, data, classes, timeline)
+    slips = Slips(data, labels)
+    whole = None if survey.is_whole else WholeTable(survey, data, classes, timeline, slips)
     split = _split(examples, data, labels, relations, request, whole)
     # Train members on the folds, and blend them on the items that they did not see.
-    rows = Batch(data.features, labels, normalised(examples.weights), relations.groups)
+    weights = slips.lightened(normalised(examples.weights), data.blocks)
+    rows = Batch(data.features, labels, weights, relations.groups)
     source = ArraySource(rows, np.arange(len(labels)))
     spilled = _spilled(source, split, whole, request, context)
     totals = (spilled if whole and spilled else source).class_weights(len(classes))
@@ -92,6 +95,7 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     # Those predictions, and the items' distances from the others, set the thresholds.
     independent = ArraySource(rows._replace(groups=split.views), source.rows)
     novelty, distances = fit_novelty(independent, blended.scored, data.layout, seed)
+    distances[slips.rows[blended.scored]] = 1
     probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
     scored, mix = blended.scored, totals / totals.sum()
     units = evidence_units(data, labels, relations, scored, novelty, distances)

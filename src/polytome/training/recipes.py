@@ -73,6 +73,7 @@ COLUMNS_THAT_SELDOM_REPEAT = 6
 MANY_BLANKS, TELLING_BLANKS = ((20, 0.1), (100, 0.01)), 0.001
 """Members learn what a blank means from such a count and share of rows; or from fewer, if most are
 of one class, and chance would do that so seldom."""
+SLIP_WEIGHT = 0.02
 DONORS, DONOR_CELLS = (64, 512), 2**18
 MOST_CORRELATED_COLUMNS = 256
 _THOROUGH_ROWS = range(400, 2001)

@@ -19,7 +19,7 @@ from polytome.inputs.column import Column
 from polytome.inputs.date import Date
 from polytome.inputs.date_number import DateNumber
 from polytome.inputs.number import Number
-from polytome.inputs.number_lookalikes import CODE_NAME
+from polytome.inputs.number_lookalikes import CODE_NAME, are_whole
 from polytome.inputs.recognition import ID_NAME, NO_SIGNAL, ONLY_ORDER, ColumnChoices, infer_schema
 from polytome.inputs.schema import Schema
 from polytome.inputs.text import some_of, text_entries
@@ -83,14 +83,10 @@ class Screen:
             order = np.lexsort((np.random.default_rng(0).random(len(times)), times))
             return LeftOut(ONLY_ORDER) if is_sorted_by_class(self.labels[order]) else found
         values = column.plain_numbers
-        if self.n_columns > 1 and self._file_is_sorted:
-            if is_in_order(found.read(column) if values is None else values, strictly=True):
-                return LeftOut(ONLY_ORDER)
-        if (
-            values is None
-            or len(values) < recipes.ROWS_TO_TELL_CODES
-            or (values[:64] % 1 > 0).any()
-        ):
+        may_be_order = self.n_columns > 1 and self._file_is_sorted
+        if may_be_order and is_in_order(found.read(column), strictly=True):
+            return LeftOut(ONLY_ORDER)
+        if values is None or len(values) < recipes.ROWS_TO_TELL_CODES or not are_whole(values):
             return found
         if self._are_codes(column.name, values):
             return self._category(column, Category.recognise(column))
@@ -98,7 +94,7 @@ class Screen:
 
     def _are_codes(self, name: str, values: np.ndarray) -> bool:
         """Equal codes agree about the class, but neighbouring ones do not, as amounts would."""
-        if (values % 1 > 0).any() or (n_values := len(np.unique(values))) > len(values) / 2:
+        if (n_values := len(np.unique(values))) > len(values) / 2:
             return False
         is_named = bool(CODE_NAME.search(name))
         if n_values <= (recipes.FEWEST_NAMED_CODES if is_named else FEW_VALUES):

@@ -23,6 +23,7 @@ from polytome.runtime.sources import Batch, Features
 from polytome.training import recipes
 from polytome.training.encoding import EncodedTable
 from polytome.training.examples import Examples, Labelled
+from polytome.training.slips import Slips
 from polytome.training.timeline import Timeline
 
 
@@ -47,15 +48,14 @@ class Survey:
 
 def _cells_a_row(table: Table) -> int:
     """Text and sparse rows count by their terms. Short cells are most likely categories."""
-    sizes = (
-        each.estimated_size() / len(table)
-        if each.dtype == pl.String or each.dtype.is_nested()
-        else 0
-        for each in table.columns.values()
-    )
-    return max(
-        1, int(sum(recipes.CELLS_A_BYTE * s if s > recipes.SHORT_CELL else 1 for s in sizes))
-    )
+    total = 0.0
+    for each in table.columns.values():
+        size = each.estimated_size() / len(table)
+        is_text = each.dtype == pl.String and size > recipes.SHORT_CELL
+        total += (
+            recipes.CELLS_A_BYTE * size if is_text else max(1, size / 2 * bool(table.sparse_width))
+        )
+    return max(1, int(total))
 
 
 def survey(batches: Labelled, progress: Progress) -> Survey:
@@ -97,6 +97,7 @@ class WholeTable:
     """The sample."""
     classes: np.ndarray
     timeline: Timeline | None
+    slips: Slips
 
     def __post_init__(self) -> None:
         self.census, self.digest = (
@@ -142,7 +143,9 @@ class WholeTable:
             )
             groups = np.where(part.groups > 0, part.groups, identities).view(np.int64)
             features = Features.side_by_side([e.encode(block[kept]) for e, block in blocks])
-            yield Batch(features, labels[kept], weights[kept], groups[kept])
+            yield Batch(
+                features, labels[kept], self.slips.lightened(weights, values)[kept], groups[kept]
+            )
             progress("Encoding rows", self.census.n_items, len(self))
         else:
             if self.census.n_items == len(self):

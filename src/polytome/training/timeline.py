@@ -97,9 +97,9 @@ def _candidates(schema: Schema, table: Table, labels: np.ndarray) -> Iterator[Ti
         if is_in_order(times := _times(inputs, table)):
             yield Timeline(inputs, times)
     if len(schema.columns) > 1 and _has_long_runs(labels) and not is_sorted_by_class(labels):
-        for inputs in ([DateNumber(**vars(e))] for e in schema.columns if type(e) is Number):
-            if is_in_order(times := _times(inputs, table), strictly=True):
-                yield Timeline(inputs, times)
+        for count in (DateNumber(**vars(e)) for e in schema.columns if type(e) is Number):
+            if is_in_order(times := _times([count], table), strictly=True):
+                yield Timeline([count], times)
 
 
 def _named(schema: Schema, table: Table, name: str) -> list[Input]:
