@@ -65,7 +65,9 @@ def shifts_frame(n, seed, start="2023-01-02", days=200):
     random = np.random.default_rng(seed)
     minutes = np.sort(random.integers(days * 24 * 60, size=n))
     logged = pd.Timestamp(start) + pd.to_timedelta(minutes, "min")
-    labels = np.where(logged.dayofweek >= 5, "weekend", np.where(logged.hour < 12, "early", "late"))
+    labels = np.where(
+        logged.day_of_week >= 5, "weekend", np.where(logged.hour < 12, "early", "late")
+    )
     return pd.DataFrame({"logged": logged, "noise": random.normal(size=n), "label": labels})
 
 

@@ -19,7 +19,7 @@ def test_the_calendar_agrees_with_pandas():
     days = ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
     _, hour, weekday, day, *_ = date_encoder._features(days, days, days < 0).T
     assert_allclose(24 * hour, dates.hour, atol=1e-6)
-    assert_allclose(7 * weekday, dates.dayofweek, atol=1e-9)
+    assert_allclose(7 * weekday, dates.day_of_week, atol=1e-9)
     assert (day + 1 == dates.day).all()
     parts = {name: getattr(dates, name).to_numpy(float) for name in ("year", "month", "day")}
     packed = {"packed": dates.strftime("%Y%m%d").to_numpy(float)}
@@ -94,11 +94,23 @@ def test_a_useless_date_costs_nothing_and_makes_no_row_unknown():
         ("visits_per_month", np.arange(40) % 12 + 1),
         ("tenure_month", np.arange(40) % 12 + 1),
         ("construction_year", np.arange(40) % 2 * 1990),
+        ("candidate_salary", np.linspace(35_000, 50_000, 40)),
+        ("lifetime_bytes", np.linspace(1.2e9, 1.7e9, 40)),
         ("cycle_time", np.linspace(1, 2, 40)),
     ],
 )
 def test_counts_that_are_named_like_dates_stay_numbers(name, values):
     assert infer_schema(as_table(pd.DataFrame({name: values}))).columns[0].kind == "number"
+
+
+@pytest.mark.parametrize(("form", "code"), [("packed", 99_991_231), ("Unix seconds", 0)])
+def test_a_code_among_dates_is_a_blank(form, code):
+    frame = shifts_frame(600, 0)
+    X, y = pd.DataFrame((AS_MOMENTS | AS_DAYS)[form](frame["logged"])), frame["label"] == "weekend"
+    X.iloc[5] = code
+    model = quick().fit(X, y)
+    assert model.score(X, y) > 0.99
+    assert (model.predict_proba(X[5:6]) == model.predict_proba(X[5:6] * np.nan)).all()
 
 
 def test_an_impossible_month_is_refused():

@@ -37,7 +37,7 @@ def test_sparse_rows_give_one_answer_in_every_form(model, tmp_path):
     model.save(tmp_path / "m")
     loaded, expected = polytome.load(tmp_path / "m"), model.predict_proba(X)
     text = [" ".join(f"{c}:{v}" for c, v in enumerate(row) if v) for row in X.toarray()]
-    for form in (X.tocoo(), X.toarray(), polytome.read(pl.DataFrame({"entries": text}))):
+    for form in (X.tocoo(), X.toarray(), polytome.read(pl.DataFrame({"id": y, "entries": text}))):
         assert_allclose(loaded.predict_proba(form), expected)
 
 

@@ -75,6 +75,7 @@ ORDERS = {
     "a day for each class": lambda r: np.repeat(["2024-01-01", "2024-01-02", "2024-01-03"], 200),
     "seconds": lambda r: r.exponential(size=600).cumsum(),
     "tickets": lambda r: r.integers(1, 50, 600).cumsum(),
+    "a noisy counter": lambda r: np.arange(600) + r.normal(0, 2, 600),
     "a countdown": lambda r: -np.arange(600) // 7,
 }
 
@@ -87,6 +88,23 @@ def test_the_order_of_a_file_that_is_sorted_by_class_earns_no_promise(order, ran
     with pytest.warns(UserWarning, match="'x': it only records the order"):
         assert is_honest(quick().fit(X, y))
     assert quick(use="x").fit(X, y).fitted_.training.accuracy > 0.85
+
+
+def test_a_date_in_parts_earns_no_promise_in_a_sorted_file(random):
+    dates = pd.date_range("2022-01-01", periods=600)
+    X = pd.DataFrame({"year": dates.year, "month": dates.month, "day": dates.day})
+    assert is_honest(quick().fit(X.assign(noise=random.normal(size=600)), np.arange(600) // 200))
+
+
+def test_a_date_of_birth_may_decide_the_class(random):
+    born = pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(25_000, size=300), "D")
+    model = quick().fit(pd.DataFrame({"born": born}), born.year < 1980)
+    assert model.fitted_.training.accuracy > 0.97
+
+
+def test_a_log_of_one_device_after_another_is_in_time_order():
+    frame = spells().assign(device=np.arange(3000) % 3).sort_values(["device", "at"])
+    assert is_honest(quick().fit(frame, "label"))
 
 
 def test_sorting_by_class_costs_the_real_columns_nothing():

@@ -33,4 +33,4 @@ def as_sparse_table(X: Any) -> Table:
     entries = pa.StructArray.from_arrays([matrix.indices.astype("i8"), matrix.data], ["at", "is"])
     cells = pl.Series(pa.LargeListArray.from_arrays(matrix.indptr.astype("i8"), entries))
     rows = np.arange(1, len(cells) + 1)
-    return Table({COLUMN: cells}, rows, named=False, sparse_width=matrix.shape[1])
+    return Table({COLUMN: cells}, rows, sparse_width=matrix.shape[1])

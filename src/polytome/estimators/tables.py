@@ -128,7 +128,7 @@ class TableClassifier(BaseClassifier):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if not self.schema_.named:
+        if not self.schema_.named or self.n_features_in_ != len(self.schema_.all_names):
             raise AttributeError("The training data had no column names.")
         return np.array(self.schema_.all_names, object)
 

@@ -39,7 +39,7 @@ class TreeRecipe:
     depth: int = 6
     rows_a_leaf: int = 5
     penalty: float = 0.3
-    column_share: float = 0.4
+    column_share: float = 0.6
     wide_columns: int = 64
     """Past this, each tree sees a smaller share of them."""
     bins: int = 10_000
@@ -147,14 +147,41 @@ def _inner_folds(groups: np.ndarray, count: int) -> np.ndarray:
     return first[inverse] % count
 
 
-def _best_check(losses: Sequence[float], patience: int) -> int | None:
-    """The first that stays the best for long enough, if there is one yet."""
+def _checks_needed(losses: Sequence[float], patience: int) -> int | None:
+    """Until the loss has not fallen for so many. The last rounds stay: calibration mends them."""
     best = 0
     for index, loss in enumerate(losses):
         best = index if loss < losses[best] - 1e-5 else best
         if index - best >= patience:
-            return best
+            return index + 1
     return None
+
+
+def _grown(booster: Any, held: Batch, X: Any, job: Job, recipe: TreeRecipe, rounds: int) -> Any:
+    """Train. Gives the checks to keep, the held-out logits, and their loss at each check.
+
+    Each half of the held-out rows is predicted with the rounds that the other half chose.
+    """
+    step, n = recipe.rounds_a_check, len(held.labels)
+    is_judged = np.bincount(job.halves, minlength=2).min() >= recipe.fewest_judges
+    judges = np.array([job.halves == 0, job.halves == 1, job.halves >= 0]) * held.weights
+    judges /= np.maximum(judges.sum(axis=1, keepdims=True), 1e-12)
+    logits, losses, needed = [np.zeros((n, job.n_classes))], [], [None] * 3
+    for start in range(0, rounds if is_judged else min(rounds, recipe.unjudged_rounds), step):
+        for _ in range(step):
+            stop_if_abandoned()
+            booster.update()
+        logits.append(logits[-1].copy())
+        if n and booster.current_iteration() > start:
+            logits[-1] += booster.predict(X, start, step, raw_score=True, num_threads=1)
+        losses.append(judges @ -log_softmax(logits[-1], axis=1)[np.arange(n), held.labels])
+        if is_judged:
+            needed = [_checks_needed(own, recipe.patience) for own in np.transpose(losses)]  # type: ignore[misc]
+        if job.pacer.is_late() or None not in needed:
+            break
+    one, other, both = (each or len(losses) for each in needed)
+    crossed = np.where(job.halves[:, None] == 0, logits[other], logits[one])
+    return both, crossed.astype(np.float32), [own[2] for own in losses if n]
 
 
 @dataclass(frozen=True)
@@ -174,48 +201,23 @@ class TreeFamily(Family):
         return True
 
     def fit(self, job: Job) -> Trained:
-        """Each half of the held-out rows is predicted with the rounds that the other half chose."""
         import lightgbm
 
-        recipe, n_classes, step = self.recipe, job.n_classes, self.recipe.rounds_a_check
-        rows = job.some_rows(recipe.most_cells)
-        columns = _Columns(rows, job.layout, n_classes, recipe)
-        settings, rounds = recipe.settings(len(rows.labels), len(columns.places), n_classes)
+        recipe, step = self.recipe, self.recipe.rounds_a_check
+        rows, held = job.some_rows(recipe.most_cells), job.held_out.compacted().data
+        columns = _Columns(rows, job.layout, job.n_classes, recipe)
+        settings, rounds = recipe.settings(len(rows.labels), len(columns.places), job.n_classes)
         settings["seed"] = job.seed % 2**31
-        data = lightgbm.Dataset(
-            columns.of_training(rows), rows.labels, weight=rows.weights, params=settings
+        X = columns.of_training(rows)
+        data = lightgbm.Dataset(X, rows.labels, weight=rows.weights, params=settings)
+        booster, X = (
+            lightgbm.Booster(settings, data),
+            columns.of(held.features) if len(held.labels) else None,
         )
-        booster, held = lightgbm.Booster(settings, data), job.held_out.compacted().data
-        judged = np.bincount(job.halves, minlength=2).min() >= recipe.fewest_judges
-        X = columns.of(held.features) if len(held.labels) else None
-        logits, losses = [np.zeros((len(held.labels), n_classes))], list[np.ndarray]()
-
-        def best(own: Any) -> int | None:
-            return _best_check(
-                [each[own] @ held.weights[own] / held.weights[own].sum() for each in losses],
-                recipe.patience,
-            )
-
-        judges = job.halves == 0, job.halves == 1, slice(None)
-        for start in range(0, rounds if judged else min(rounds, recipe.unjudged_rounds), step):
-            for _ in range(step):
-                stop_if_abandoned()
-                booster.update()
-            added: Any = 0
-            if X is not None and booster.current_iteration() > start:
-                added = booster.predict(X, start, step, raw_score=True, num_threads=1)
-            logits.append(logits[-1] + added)
-            losses.append(
-                -log_softmax(logits[-1], axis=1)[np.arange(len(held.labels)), held.labels]
-            )
-            if job.pacer.is_late() or (judged and None not in map(best, judges)):
-                break
-        found = [best(own) if judged else None for own in judges]
-        one, other, checks = (len(losses) if each is None else each + 1 for each in found)
-        crossed = np.where(job.halves[:, None] == 0, logits[other], logits[one])
-        forest = columns.forest(booster.model_to_string(checks * step), n_classes)
-        curve = [(step * (i + 1), np.nan, own.mean()) for i, own in enumerate(losses) if len(own)]
-        return Trained(forest, crossed.astype(np.float32), np.reshape(curve, (-1, 3)), device="CPU")
+        checks, logits, losses = _grown(booster, held, X, job, recipe, rounds)
+        forest = columns.forest(booster.model_to_string(checks * step), job.n_classes)
+        curve = [(step * check, np.nan, loss) for check, loss in enumerate(losses, 1)]
+        return Trained(forest, logits, np.reshape(curve, (-1, 3)), device="CPU")
 
     def merged(self, members: Sequence[Any]) -> Sequence[Any]:
         return [joined(members)]

@@ -11,6 +11,7 @@ import polars as pl
 from dateutil import parser
 
 from polytome.inputs.base import LeftOut, Port
+from polytome.inputs.blanks import are_blank_numbers
 from polytome.inputs.clock import SECONDS_A_DAY
 from polytome.inputs.column import Column, Reading
 from polytome.inputs.date_encoder import DateEncoder
@@ -20,25 +21,32 @@ from polytome.inputs.number_lookalikes import are_whole
 _PART_NAMES = {
     "year": "year|yr|yyyy|jahr|année|annee|año|ano|anno|jaar",
     "month": "month|monat|mois|mes|mês|mese|maand",
-    "day": "day[ _]?of[ _]?month|day|tag|jour|día|dia|giorno|dag",
+    "day": "day ?of ?month|day|tag|jour|día|dia|giorno|dag",
 }
 _RANGES = {"year": (1800, 2200), "month": (1, 12), "day": (1, 31)}
 _MONTHS = {
     name.lower(): number for number, own in enumerate(parser.parserinfo.MONTHS, 1) for name in own
 }
+_DATE_NAME = re.compile(r"\b(date|datum|fecha|datetime)\b")
 _TIME_NAME = re.compile(
-    r"(?i)time|date|datum|fecha|epoch|unix|(^|[\W_])(ts|at|day)$|^(created|updated)"
+    rf"{_DATE_NAME.pattern}|\b(time|timestamp|epoch|unix|unixtime|ts)\b|\bat$|^(created|updated)$"
 )
-_UNIX_SECONDS = 6e8, 4e9
+_PACKED = 19_000_101, 21_001_231
+_MOST_CODES = 2
+"""Such as 0 and 99991231, which stand for no date."""
+_UNIX_SECONDS, _TICKS = (6e8, 4e9), (1, 1e3, 1e6, 1e9)
 _SPREADSHEET_DAYS, _SPREADSHEET_START = (3e4, 6e4), -25_569.0
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
 
 
 def _named_part(name: str) -> tuple[str, str] | None:
     """The part, and the rest of the name, which the other parts of the same date share."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     for part, words in _PART_NAMES.items():
-        found = re.fullmatch(rf"(?:(.*?)[\W_]+)??(?:{words})(?:[\W_]+(.*))?", spaced)
-        if found and not re.search(r"(^|[\W_])(per|of|a)$", found[1] or ""):
+        found = re.fullmatch(rf"(?:(.*?) )??(?:{words})(?: (.*))?", _spaced(name))
+        if found and not re.search(r"\b(per|of|a)$", found[1] or ""):
             return part, (found[1] or "") + (found[2] or "")
     return None
 
@@ -85,10 +93,19 @@ def _parts_in(reading: Reading) -> dict[str, tuple[str, str]]:
     return parts
 
 
-def _are_packed(values: np.ndarray) -> bool:
-    if not _are_within(values, 19_000_101, 21_001_231) or not are_whole(values):
-        return False
-    return _are_within(values // 100 % 100, 1, 12) and _are_within(values % 100, 1, 31)
+def _are_packed(values: np.ndarray) -> np.ndarray:
+    within = (values >= _PACKED[0]) & (values <= _PACKED[1])
+    month, day = np.divmod(np.where(within, values, 0) % 10_000, 100)
+    return (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day % 1 == 0)
+
+
+def _codes_among(values: np.ndarray, are_dates: np.ndarray) -> tuple[float, ...] | None:
+    """The few values that are no date; or None if the column does not hold such dates."""
+    others = values[~are_dates & ~np.isnan(values)]
+    if are_dates.sum() <= len(others) or len(codes := np.unique(others)) > _MOST_CODES:
+        return None
+    inside = (codes > values[are_dates].min() / 2) & (codes < 2 * values[are_dates].max())
+    return None if inside.any() else tuple(codes.tolist())
 
 
 @dataclass(frozen=True)
@@ -109,33 +126,53 @@ class DateNumber(Number):
             part, date = found
             named = column.plain_numbers is None and part == "month"
             return cls(column.name, part=part, date_name=date, named_months=named)
-        values, is_named = column.plain_numbers, bool(_TIME_NAME.search(column.name))
-        if values is None or not (is_named or _are_packed(values)):
+        values, name = column.plain_numbers, _spaced(column.name)
+        if values is None or not (_TIME_NAME.search(name) or _are_packed(values[:64]).any()):
             return None
-        time = cls.as_time(column, "dat" in column.name.lower())
-        return time if isinstance(time, cls) and time.part != "count" else None
+        time = cls.as_time(column, bool(_DATE_NAME.search(name)))
+        forms = ("packed", "moment") if _TIME_NAME.search(name) else ("packed",)
+        return time if isinstance(time, cls) and time.part in forms else None
 
     @classmethod
     def as_time(cls, column: Column, may_be_days: bool = False) -> Self | LeftOut | None:
         """For a column of numbers that is known to give the time."""
         if not isinstance(number := Number.recognise(column), Number):
             return number
-        found, values = cls(**vars(number)), number.read(column)
-        if _are_packed(values):
-            return dataclasses.replace(found, part="packed")
-        for ticks in (1, 1e3, 1e6, 1e9):
-            if _are_within(values / ticks, *_UNIX_SECONDS):
-                unit = 1 / (ticks * SECONDS_A_DAY)
-                return dataclasses.replace(found, part="moment", days_per_unit=unit)
-        if may_be_days and _are_within(values, *_SPREADSHEET_DAYS):
-            return dataclasses.replace(found, part="moment", first_day=_SPREADSHEET_START)
-        return found
+        values = number.read(column)
+        forms: list[tuple[np.ndarray, dict[str, Any]]] = [(_are_packed(values), {"part": "packed"})]
+        units = [(np.multiply(n, _UNIX_SECONDS), 1 / (n * SECONDS_A_DAY), 0.0) for n in _TICKS]
+        for (low, high), days, first in (
+            units + [(_SPREADSHEET_DAYS, 1.0, _SPREADSHEET_START)] * may_be_days
+        ):
+            form: dict[str, Any] = {"part": "moment", "days_per_unit": days, "first_day": first}
+            forms.append(((values >= low) & (values <= high), form))
+        for are_dates, form in forms:
+            if (codes := _codes_among(values, are_dates)) is not None:
+                form["blank_codes"] = number.blank_codes + codes
+                return dataclasses.replace(cls(**vars(number)), **form)
+        return cls(**vars(number))
+
+    def whole_date(self, reading: Reading) -> list["DateNumber"]:
+        """With the other parts of its date, in a training table."""
+        parts = reading.once(_parts_in)
+        names = [
+            n for n, (_, date) in parts.items() if self.name in parts and date == self.date_name
+        ]
+        return [found for n in names if (found := self.recognise(Column(reading, n)))] or [self]
+
+    @property
+    def _expected(self) -> str:
+        return f"a number that is {self.in_words()}"
 
     def read(self, column: Column) -> np.ndarray:
         if self.part == "month":
-            values = column.checked(_months(column), "a month")
+            values = _months(column)
+            named = are_blank_numbers(column, values)
+            values = np.where(named, np.nan, column.checked(np.where(named, 1, values), "a month"))
         else:
             values = super().read(column)
+        if self.part == "packed" and (wrong := ~_are_packed(values) & ~np.isnan(values)).any():
+            column.refuse(wrong, "a date like 20240131")
         if self.part in ("month", "day"):
             low, high = _RANGES[self.part]
             if (wrong := (values < low) | (values > high)).any():
@@ -153,5 +190,5 @@ class DateNumber(Number):
 
     def in_words(self) -> str:
         moment = "a spreadsheet's day number" if self.first_day else "Unix time"
-        others = {"moment": moment, "packed": "YYYYMMDD", "count": "a count of time"}
+        others = {"moment": moment, "packed": "a date like 20240131", "count": "a count of time"}
         return others.get(self.part, f"the {self.part}")

@@ -13,7 +13,7 @@ _FEW_LEVELS = 10
 _MANY_LEVELS = 30
 _PHONE = r"^\s*(0[1-9]|\+\d)\d{8,13}\s*$"
 CODE_NAME = re.compile(
-    r"(?i:zip|postal|plz|code|sku|(^|[\W_])(id([\W_]|$)|(post|no|nr)[\W_]*$))|[a-z]I[dD]$"
+    r"^(?!(?i:.*(count|total|size|length)s?$)).*((?i:zip|postal|plz|code|sku|(^|[\W_])(id([\W_]|$)|(post|no|nr)[\W_]*$))|[a-z]I[dD]$)"
 )
 
 

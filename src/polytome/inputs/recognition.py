@@ -31,7 +31,7 @@ _BY_CELLS = tuple(kind for kind in KINDS if kind is not DateNumber)
 IGNORED = "it was named to be ignored"
 GROUPS, WEIGHTS = "it holds the groups", "it holds the weights"
 ROW_ID = "it only numbers the rows"
-ONLY_ORDER = "it only records the order of a file that is sorted by class"
+ONLY_ORDER = "it only records the order in which the classes were collected"
 NO_SIGNAL = "its values are rare, and show no link with the class"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|key|no|nr|row|serial)[\W_]*$)|[a-z]I[dD]$")
 
@@ -121,7 +121,8 @@ def infer_schema(
         if name in forced:
             return _recognised(column, [forced[name]], False)
         is_id = not (lone or name in used)
-        found = time_input(column) if name == time else _recognised(column, kinds, is_id)
+        own = [kind for kind in kinds if not (kind is DateNumber and name in used)]
+        found = time_input(column) if name == time else _recognised(column, own, is_id)
         if second_look is None or name in table.photos or found == LeftOut(ROW_ID):
             return found
         return (
@@ -182,7 +183,7 @@ def left_out_notes(left_out: Sequence[tuple[str, str]], everything: bool = False
         for name in names.pop(ROW_ID, ())
     ]
     remedies = {
-        ONLY_ORDER: f" If it is a measurement, keep it with {option('use')}.",
+        ONLY_ORDER: f" If it does decide the class, keep it with {option('use')}.",
         NO_REPEATS: f" To read it as language: {option('text')}.",
         NO_SIGNAL: f" To keep it: {option('categorical')} or {option('text')}.",
     }

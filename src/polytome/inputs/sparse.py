@@ -21,7 +21,7 @@ _KEPT_RATIO = 4.0
 """Columns keep their sizes relative to each other up to this, as those of TF-IDF mean something."""
 
 
-def _from_text(column: Column) -> pl.Series:
+def _from_text(column: Column, n_columns: int) -> pl.Series:
     """From cells such as `12:0.5 40:1`, as a service or a file gives them."""
     pairs = column.text.fill_null("").str.extract_all(r"\S+")
     at, amount = (pl.element().str.splitn(":", 2).struct[side] for side in (0, 1))
@@ -31,17 +31,17 @@ def _from_text(column: Column) -> pl.Series:
     )
     cells = pairs.list.eval(pl.struct(*fields))
     at, amount = (pl.element().struct.field(name) for name in ("at", "is"))
-    sound = (at.is_not_null() & amount.is_finite() & at.is_unique()).fill_null(False)
+    sound = (at.is_between(0, n_columns - 1) & amount.is_finite() & at.is_unique()).fill_null(False)
     if (wrong := ~cells.list.eval(sound).list.all().to_numpy()).any():
         raise InputError(
             f"{column.quote(int(wrong.argmax()))} is not a sparse row. Write each column's number "
-            "once, with its value, as in '12:0.5 40:1'."
+            f"(0 to {n_columns - 1}) once, with its value, as in '12:0.5 40:1'."
         )
     return cells.list.eval(pl.element().filter(amount != 0))
 
 
-def _entries(column: Column) -> Entries:
-    cells = column.cells if column.table.sparse_width else _from_text(column)
+def _entries(column: Column, n_columns: int) -> Entries:
+    cells = column.cells if column.table.sparse_width else _from_text(column, n_columns)
     counts, flat = cells.list.len().to_numpy().astype(int), cells.to_arrow().flatten()
     keys, amounts = (np.asarray(flat.field(name)) for name in ("at", "is"))
     sums = np.append(np.uint64(0), fingerprints([keys[:, None], amounts[:, None]]).cumsum())
@@ -61,7 +61,7 @@ class Sparse(Bag):
     def recognise(cls, column: Column) -> Self | LeftOut | None:
         if not column.table.sparse_width:
             return None
-        entries = _entries(column)
+        entries = _entries(column, column.table.sparse_width)
         keys, uses = np.unique(entries.keys, return_counts=True)
         if not len(keys):
             return LeftOut("it is empty")
@@ -72,7 +72,7 @@ class Sparse(Bag):
         return cls(column.name, keys, places, column.table.sparse_width)
 
     def entries(self, column: Column) -> Entries:
-        return _entries(column)
+        return _entries(column, self.n_columns)
 
     def term_weights(self, rows: csr_array, uses: np.ndarray) -> np.ndarray:
         """Such that an ordinary row has a length of about 1."""

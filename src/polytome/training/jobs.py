@@ -58,7 +58,7 @@ def _trial_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
 
 
 def _worth_training(logits: np.ndarray, jobs: Sequence[Job], log_shares: np.ndarray) -> list[int]:
-    """The first family, and those of the rest that the blend would miss."""
+    """The best family, and those of the rest that the blend would miss."""
     data, rows = jobs[0].held_out.data, np.concatenate([job.held_out.rows for job in jobs])
     labels, weights = data.labels[rows], data.weights[rows]
 
@@ -70,7 +70,7 @@ def _worth_training(logits: np.ndarray, jobs: Sequence[Job], log_shares: np.ndar
     kept = list(range(len(logits)))
     # Few rows can miss a small gain, so there a family must also be clearly worse by itself.
     best, is_sure = min(map(loss, kept)), len(labels) >= recipes.ROWS_TO_JUDGE_CLOSELY
-    for family in sorted(kept[1:], key=loss, reverse=True):
+    for family in sorted(kept, key=loss)[:0:-1]:
         others = [each for each in kept if each != family]
         is_weak = is_sure or loss(family) > recipes.CLEARLY_WORSE * best
         if is_weak and loss(*kept) > (1 - recipes.GAIN_WORTH_TRAINING) * loss(*others):
@@ -108,8 +108,9 @@ def train_members(
         # Under a time limit, only a family's first member is sure to be trained.
         if len(families) > 1 and first and (len(first) == 1 or context.time_limit is None):
             trials = [[start(family, index) for family in kept] for index in range(len(first))]
-            for index in range(len(jobs[0]) if context.time_limit is None else 0):
-                start(0, index)
+            # Something likely to be needed, for the worker that would wait for the last trial.
+            if context.time_limit is None:
+                start(0, len(first))
             logits = [[r.held_out_logits for t in own if (r := t.result())] for own in trials]
             kept = _worth_training(np.concatenate(logits, axis=1), first, log_shares)
         # Families alternate, so that their compilations overlap.

@@ -20,7 +20,7 @@ def leak_notes(values: dict[str, np.ndarray], labels: np.ndarray) -> list[str]:
     leaks = dict.fromkeys(names[place] for place in giveaway_columns(list(values.values()), labels))
     note = (
         f"By itself, each of these columns gives the label away: {listed(leaks)}. Ignore any that "
-        "is only known once the label is."
+        f"is only known once the label is, and give one that names a batch as {option('groups')}."
     )
     return [note] * bool(leaks)
 

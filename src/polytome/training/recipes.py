@@ -70,6 +70,7 @@ ROWS_TO_TELL_CODES, FEWEST_NAMED_CODES, ROWS_STUDIED_A_CODE = 100, 3, 20
 CODE_LIKENESS, NAMED_CODE_LIKENESS = 0.25, 0.7
 """Whole numbers are codes if neighbouring values agree less than this, against equal values."""
 COLUMNS_THAT_SELDOM_REPEAT = 6
+DAYS_OF_A_COLLECTION = 730
 MANY_BLANKS, TELLING_BLANKS = ((20, 0.1), (100, 0.01)), 0.001
 """Members learn what a blank means from such a count and share of rows; or from fewer, if most are
 of one class, and chance would do that so seldom."""
@@ -83,7 +84,7 @@ _MOST_ROWS_FOR_STEPS = 3000
 """With more, the networks find sharp cuts for themselves."""
 _MOST_ROWS_FOR_LBFGS = 2000
 _MOST_CLASSES_FOR_TREES = 30
-_WIDE_FEATURES, _NARROWED_FEATURES = 256, (64, 256)
+_WIDE_FEATURES, _NARROWED_FEATURES = 256, (32, 256)
 """With more features than this and than rows, networks and GPs see only the most telling."""
 
 _IN_A_BLEND = GPRecipe(
@@ -121,7 +122,7 @@ def table_blend(n_rows: int) -> tuple[str, ...]:
 
 
 def _adapted(families: list[Family], layout: Layout, n_rows: int, n_classes: int) -> list[Family]:
-    """The first is the likeliest to be of use, as it is trained on every fold."""
+    """The likeliest to be of use comes first."""
     if n_classes > _MOST_CLASSES_FOR_TREES:
         families = [each for each in families if not isinstance(each, TreeFamily)]
     if layout.having(Role.SUMMARY).all():

@@ -6,6 +6,7 @@ not flattered by it.
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,7 @@ from polytome.inputs.schema import Schema
 from polytome.inputs.text import some_of, text_entries
 from polytome.training import recipes
 from polytome.training.examples import Examples
-from polytome.training.timeline import is_in_order, is_sorted_by_class
+from polytome.training.timeline import follows_rows, is_sorted_by_class, times_of
 
 _STUDIED_CHARACTERS = 2**18
 _STUDIED_ROWS = 50_000
@@ -76,21 +77,28 @@ class Screen:
 
     def _number(self, column: Column, found: Input) -> Input | LeftOut:
         if type(found) is not Number:
-            if getattr(found, "part", "") in ("year", "month", "day"):
-                return found
-            # Ties are shuffled, or a file that is sorted by class would lend them its order.
-            times = found.read(column)
-            order = np.lexsort((np.random.default_rng(0).random(len(times)), times))
-            return LeftOut(ONLY_ORDER) if is_sorted_by_class(self.labels[order]) else found
+            return LeftOut(ONLY_ORDER) if self._dates_the_classes(column, found) else found
         values = column.plain_numbers
         may_be_order = self.n_columns > 1 and self._file_is_sorted
-        if may_be_order and is_in_order(found.read(column), strictly=True):
+        if may_be_order and follows_rows(found.read(column), self.labels):
             return LeftOut(ONLY_ORDER)
         if values is None or len(values) < recipes.ROWS_TO_TELL_CODES or not are_whole(values):
             return found
         if self._are_codes(column.name, values):
             return self._category(column, Category.recognise(column))
         return found
+
+    def _dates_the_classes(self, column: Column, found: Any) -> bool:
+        inputs = found.whole_date(column.reading) if isinstance(found, DateNumber) else [found]
+        times = times_of(inputs, column.table)
+        # Ties are shuffled, or a file that is sorted by class would lend them its order.
+        order = np.lexsort((np.random.default_rng(0).random(len(times)), times))
+        if not is_sorted_by_class(self.labels[order]):
+            return False
+        # In a shuffled file, classes that span many years are more likely ages.
+        days = (np.nanmax(times) - np.nanmin(times)) * found.days_per_unit
+        is_dated = len(inputs) > 1 or found.part in ("moment", "packed")
+        return self._file_is_sorted or (is_dated and days < recipes.DAYS_OF_A_COLLECTION)
 
     def _are_codes(self, name: str, values: np.ndarray) -> bool:
         """Equal codes agree about the class, but neighbouring ones do not, as amounts would."""

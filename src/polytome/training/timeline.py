@@ -23,18 +23,20 @@ _IN_ORDER = 0.98
 _WINDOWS_A_CLASS, _RUNS_A_CLASS, _STRAY_LABELS = 40, 2, 0.2
 _LONG_RUNS = 0.25
 """Labels change this seldom, against chance, in a recording of states that last."""
+_STEPS_A_RESTART = 20
 _BATCHES = 40
 
 
 def is_in_order(values: np.ndarray, strictly: bool = False) -> bool:
-    """Rising or falling. A file that is sorted by class has telling columns that nearly are."""
+    """Rising or falling: on the whole; or `strictly`, at nearly every step, as when one device's
+    rows follow another's."""
     known = values[~np.isnan(values)]
     if len(known) < max(_FEWEST_ROWS, len(values) / 2):
         return False
     if strictly:
         steps = np.diff(known)
         rising, falling = (steps > 0).sum(), (steps < 0).sum()
-        return max(rising, falling) >= max(_FEWEST_TIMES, 50 * min(rising, falling))
+        return max(rising, falling) >= max(_FEWEST_TIMES, _STEPS_A_RESTART * min(rising, falling))
     if len(np.unique(known)) < _FEWEST_TIMES:
         return False
     return abs(np.corrcoef(rankdata(known), np.arange(len(known)))[0, 1]) > _IN_ORDER
@@ -55,12 +57,19 @@ def is_sorted_by_class(labels: np.ndarray) -> bool:
     return bool(few_runs and strays <= _STRAY_LABELS * (n_rows - totals.max()))
 
 
+def follows_rows(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Even within classes, where a real measurement in a file sorted by class would not."""
+    commonest = np.argsort(-np.bincount(labels))[:2]
+    within = (is_in_order(values[labels == label]) for label in commonest)
+    return is_in_order(values, strictly=True) or (is_in_order(values) and all(within))
+
+
 def _has_long_runs(labels: np.ndarray) -> bool:
     by_chance = len(labels) * (1 - ((np.bincount(labels) / len(labels)) ** 2).sum())
     return np.count_nonzero(np.diff(labels)) < _LONG_RUNS * by_chance
 
 
-def _times(inputs: Sequence[Any], table: Table) -> np.ndarray:
+def times_of(inputs: Sequence[Any], table: Table) -> np.ndarray:
     reading = Reading(table)
     return days_of(
         {each.part: each.read(Column(reading, table.find(each.name))) for each in inputs}
@@ -80,7 +89,7 @@ class Timeline:
         is_held = np.pad(np.isin(order, held), 1)
 
         def between(table: Table) -> np.ndarray:
-            places = np.searchsorted(self.times[order], times := _times(self.inputs, table))
+            places = np.searchsorted(self.times[order], times := times_of(self.inputs, table))
             return is_held[places] & is_held[places + 1] & ~np.isnan(times)
 
         return between
@@ -94,11 +103,12 @@ def _dates(schema: Schema) -> list[list[Input]]:
 def _candidates(schema: Schema, table: Table, labels: np.ndarray) -> Iterator[Timeline]:
     left_out = (name for name, reason in schema.left_out if reason == ONLY_ORDER)
     for inputs in (*_dates(schema), *(_named(schema, table, name) for name in left_out)):
-        if is_in_order(times := _times(inputs, table)):
+        times = times_of(inputs, table)
+        if is_in_order(times) or is_in_order(times, strictly=True):
             yield Timeline(inputs, times)
     if len(schema.columns) > 1 and _has_long_runs(labels) and not is_sorted_by_class(labels):
         for count in (DateNumber(**vars(e)) for e in schema.columns if type(e) is Number):
-            if is_in_order(times := _times([count], table), strictly=True):
+            if is_in_order(times := times_of([count], table), strictly=True):
                 yield Timeline([count], times)
 
 
@@ -119,7 +129,7 @@ def find_timeline(
 ) -> Timeline | None:
     """The column that was named, or else the finest one that the file is in order of."""
     if named is not None:
-        return Timeline(inputs := _named(schema, table, table.find(named)), _times(inputs, table))
+        return Timeline(inputs := _named(schema, table, table.find(named)), times_of(inputs, table))
     found = _candidates(schema, table, labels)
     return max(found, key=lambda timeline: len(np.unique(timeline.times)), default=None)
 
