@@ -38,7 +38,7 @@ class LinearRecipe:
     passes: int = 15
     """Over rows with terms, by stochastic steps, which get as far as L-BFGS in a fifth the time."""
     steps: int = 60
-    most_cells: int = 2**25
+    most_cells: int = 2**24
     most_work: int = 2**32
     """Cells times classes."""
 

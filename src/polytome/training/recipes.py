@@ -60,7 +60,7 @@ ITEMS_TO_RETEMPER, TEMPERING_SHARE = 600, 0.25
 
 MEMORY_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 25_000_000, 5_000, 1_000_000
 """A larger table is sampled, and trained on from disk."""
-SHORT_CELL, CELLS_A_BYTE = 24, 4
+SHORT_CELL, CELLS_A_BYTE = 24, 10
 SIGNAL, CLEAR_SIGNAL = 3.0, 8.0
 """In standard deviations of what chance gives."""
 ROWS_OF_A_RARE_VALUE, RARE_SHARE_OF_TEXT = 5, 0.05
