@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import draw_photos, fruit_frame, notes_frame, sparse_rows, tickets_frame
+from helpers import draw_photos, fruit_frame, notes_frame, shifts_frame, sparse_rows, tickets_frame
 from numpy.testing import assert_allclose
 from PIL import Image
 
@@ -128,3 +128,10 @@ def test_sparse_rows_agree(tmp_path):
         row[: own.nnz] = np.column_stack([own.tocoo().col, own.data])
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     assert_allclose(session.run(None, {"entries": feed})[0], model.predict_proba(X), atol=1e-6)
+
+
+def test_a_model_of_dates_alone_agrees_and_is_certified(tmp_path):
+    train, fresh = (shifts_frame(400, seed).drop(columns="noise") for seed in (0, 1))
+    model = Classifier(folds=2, random_state=0).fit(train, "label").calibrate(fresh, "label")
+    assert model.certification_.accepted_after > 0.8
+    assert export_onnx(model, tmp_path / "m.onnx").largest_difference < 1e-6

@@ -118,6 +118,22 @@ def test_names_and_ids_stay_out_of_the_file(random, tmp_path):
     assert b"Smi" not in (tmp_path / "m").read_bytes()
 
 
+def test_names_that_repeat_by_chance_are_left_out():
+    frame = fruit_frame(300, 0).assign(buyer=[f"Customer {n}" for n in range(300)])
+    frame.loc[:9, "buyer"] = frame["buyer"][10:20].tolist()
+    assert "buyer" not in kinds(quick().fit(frame, "label"))
+
+
+def test_notes_from_a_few_groups_are_still_read(random):
+    frame = notes_frame(300, 0).assign(noise=random.normal(size=300))
+    assert kinds(quick().fit(frame, "label", groups=np.arange(300) // 50))["note"] == "text"
+
+
+def test_an_encoder_with_no_text_to_read_is_pointed_out():
+    with pytest.warns(polytome.Note, match="encoder is unused"):
+        quick(text_encoder="any/name").fit(fruit_frame(60, 0), "label")
+
+
 def test_only_words_that_several_rows_use_are_kept():
     frame = notes_frame(300, 0)
     frame.loc[:1, "note"] += " Zbigniew"

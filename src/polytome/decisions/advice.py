@@ -138,7 +138,7 @@ def acceptance_notes(
     if evidence.independent() < 0.9 * len(evidence) and not trial.share(found.accepted) >= 0.75:
         notes.append(
             f"The {len(evidence):,} labelled items count as {evidence.independent():,}, because "
-            "repeats, near copies and the items of a group count once."
+            "repeats, near copies, neighbours in time and the items of a group count once."
         )
     little = trial.share(found.accepted) < _LITTLE
     if little and (blocked := _guard_advice(trial, policy, found, names)):

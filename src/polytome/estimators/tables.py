@@ -12,7 +12,7 @@ from polytome.data.frames import as_table
 from polytome.data.options import missing_words
 from polytome.data.sparse_rows import as_sparse_table, is_wide_sparse
 from polytome.data.table import Table
-from polytome.errors import InputError, option
+from polytome.errors import InputError, note, option
 from polytome.estimators.base import BaseClassifier
 from polytome.families.base import Family
 from polytome.families.network import MLPFamily
@@ -28,7 +28,7 @@ from polytome.runtime.context import Cluster, FitContext, Progress
 from polytome.runtime.settings import one_of, positive_or_none, whole_number
 from polytome.training import recipes
 from polytome.training.examples import Examples, Labelled
-from polytome.training.streaming import survey
+from polytome.training.streaming import Survey, survey
 
 Names = Sequence[str | int] | str | None
 _FEW_CLASSES = 30
@@ -92,6 +92,12 @@ class TableClassifier(BaseClassifier):
         if self.text_encoder is not None:
             choices = dataclasses.replace(choices, text_kind=Sentences(str(self.text_encoder)))
         return choices, self.plan(len(examples), n_classes)
+
+    def fit_survey(self, survey: Survey, context: FitContext) -> Self:
+        columns = super().fit_survey(survey, context).schema_.columns
+        if self.text_encoder is not None and not any(each.kind == "text" for each in columns):
+            note(f"No column is text, so the encoder is unused. Name one with {option('text')}.")
+        return self
 
     def _settings(self, seed: int) -> Settings:
         settings = super()._settings(seed)

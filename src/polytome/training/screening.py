@@ -51,17 +51,20 @@ class Screen:
     """That the user has not set aside."""
 
     @functools.cached_property
-    def _unrelated(self) -> np.ndarray:
-        """Rows of which no two are repeats or in one group, as those agree whatever a column is."""
-        table, groups = self.examples.table, self.examples.groups
+    def _unrepeated(self) -> np.ndarray:
+        """Some rows, of which no two are repeats, as those agree whatever a column is."""
+        table = self.examples.table
         rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_STUDIED_ROWS])
-        flat = {n: c[rows] for n, c in table.columns.items() if c.dtype != pl.Object}
-        frame = pl.DataFrame(flat)
-        keys = frame.hash_rows().to_numpy()
         if self.n_columns < recipes.COLUMNS_THAT_SELDOM_REPEAT:
-            keys = rows.astype(np.uint64)
-        keys = np.where(groups[rows] > 0, groups[rows], keys)
-        return rows[np.sort(np.unique(keys, return_index=True)[1])]
+            return rows
+        frame = pl.DataFrame({n: c[rows] for n, c in table.columns.items() if c.dtype != pl.Object})
+        return rows[frame.hash_rows().is_first_distinct().to_numpy()]
+
+    @functools.cached_property
+    def _unrelated(self) -> np.ndarray:
+        """Nor in one group, or a patient's age would look like a code."""
+        groups = pl.Series(self.examples.groups[self._unrepeated])
+        return self._unrepeated[(groups.is_first_distinct() | (groups == 0)).to_numpy()]
 
     def __call__(self, column: Column, found: Input | LeftOut) -> Input | LeftOut:
         if type(found) in (Number, Date, DateNumber):
@@ -128,13 +131,12 @@ class Screen:
 
     def _category(self, column: Column, found: Input | LeftOut) -> Input | LeftOut:
         """Values with a few rows each can show no more than their own effect, so need one."""
-        if not isinstance(found, Category) or len(found.vocabulary) <= FEW_VALUES:
+        if not isinstance(found, Category) or (text := column.text).n_unique() <= FEW_VALUES + 1:
             return found
-        text = column.text
         if text.count() >= recipes.ROWS_OF_A_COMMON_VALUE * text.n_unique() or self.n_columns < 2:
             return found
-        codes = text.gather(self._unrelated).rank("dense").fill_null(0).to_numpy()
-        signal = evidence_of_signal(one_hot_rows(codes), self.labels[self._unrelated])
+        codes = text.gather(self._unrepeated).rank("dense").fill_null(0).to_numpy()
+        signal = evidence_of_signal(one_hot_rows(codes), self.labels[self._unrepeated])
         return found if signal > recipes.SIGNAL else LeftOut(NO_SIGNAL)
 
     def _words(self, column: Column, found: Input | LeftOut) -> Input | LeftOut:
@@ -152,20 +154,20 @@ class Screen:
         """Whether different cells that share words or pieces share classes."""
         present = column.text.drop_nulls()
         # A file's name, or a key, is often made from the label.
-        is_key = present.str.contains(_FILE_NAME).mean() or 0
-        if is_key > 0.5 or (ID_NAME.search(column.name) and present.is_unique().all()):  # type: ignore[operator]
+        are_files = 2 * present.str.contains(_FILE_NAME).sum() > len(present)
+        if are_files or (ID_NAME.search(column.name) and present.is_unique().all()):
             return False
-        words = present.str.count_matches(r"\p{L}+|\p{Han}").mean() or 0
-        if self.n_columns == 1 and words >= _WORDS_OF_PROSE:  # type: ignore[operator]
+        words = present.str.count_matches(r"\p{Han}|\p{L}+").sum()
+        if self.n_columns == 1 and words >= _WORDS_OF_PROSE * len(present):
             return True
         # Digits are masked, as serial numbers would give away the order in which items came.
-        text = column.text.gather(self._unrelated)
+        text = column.text.gather(self._unrepeated)
         rows = (text.is_first_distinct() & text.is_not_null()).arg_true()
         masked = text.gather(rows).str.replace_all(r"\d", "0")
         if masked.n_unique() < 2:
             return False
         some = some_of(masked, _STUDIED_CHARACTERS)
-        labels = self.labels[self._unrelated[rows.to_numpy()[some]]]
+        labels = self.labels[self._unrepeated[rows.to_numpy()[some]]]
         return (
             evidence_of_signal(_word_rows(masked.gather(some).to_list()), labels) > recipes.SIGNAL
         )
