@@ -1,9 +1,8 @@
 """Text and sparse rows in the graph, which takes any number of terms for each item."""
 
 import numpy as np
-from onnx import helper
 
-from polytome.export.nodes import BATCH, Nodes
+from polytome.export.nodes import BATCH, Nodes, tensor_type
 from polytome.inputs.bag import COUNT, FIRST_TERM
 from polytome.inputs.base import Port
 
@@ -20,7 +19,7 @@ def bag_values(nodes: Nodes, name: str, port: Port) -> str:
     bag, add, constant = port.bag, nodes.add, nodes.constant
 
     def cast(value: str, dtype: type) -> str:
-        return add("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return add("Cast", value, to=tensor_type(dtype))
 
     def columns(start: int, stop: int) -> str:
         return add("Slice", name, constant([start]), constant([stop]), constant([1]))

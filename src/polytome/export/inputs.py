@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 
 from polytome.export.bags import bag_feed, bag_input, bag_values
-from polytome.export.nodes import BATCH, INNER, Nodes
+from polytome.export.nodes import BATCH, INNER, Nodes, tensor_type
 from polytome.inputs.base import Input, Port
 from polytome.inputs.schema import Schema
 
@@ -27,16 +27,12 @@ def input_names(schema: Schema) -> dict[str, str]:
     return names
 
 
-def _tensor_type(dtype: Any) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-
 def _declaration(column: Input, port: Port) -> tuple[int, list[Any]]:
     if port.bag is not None:
         dtype, shape = bag_input(port)
-        return _tensor_type(dtype), shape
+        return tensor_type(dtype), shape
     dtype = column.dtype if port.codes is None else object
-    return _tensor_type(dtype), [BATCH, *column.blank(0).shape[1:]]
+    return tensor_type(dtype), [BATCH, *column.blank(0).shape[1:]]
 
 
 def declared(schema: Schema) -> list[onnx.ValueInfoProto]:
@@ -83,7 +79,7 @@ def _value(nodes: Nodes, name: str, column: Input, port: Port) -> str:
     if port.bag is not None:
         return bag_values(nodes, name, port)
     if port.codes is not None:
-        name = nodes.add("Cast", _coded(nodes, name, port), to=_tensor_type(column.dtype))
+        name = nodes.add("Cast", _coded(nodes, name, port), to=tensor_type(column.dtype))
     for number, meaning in port.replaced.items():
         found = nodes.add("Equal", name, nodes.constant(number, column.dtype))
         name = nodes.add("Where", found, nodes.constant(meaning, column.dtype), name)

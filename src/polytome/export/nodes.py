@@ -16,6 +16,10 @@ INNER = "polytome/"
 """Starts every inner name, so that none can clash with a column's."""
 
 
+def tensor_type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
 class Nodes:
     def __init__(self) -> None:
         self.model = helper.make_model(helper.make_graph([], "polytome", [], []), opset_imports=[])
@@ -38,7 +42,7 @@ class Nodes:
         self, condition: str, branches: Sequence[Callable[[], Sequence[str]]], like: Sequence[Any]
     ) -> list[str]:
         """Only the nodes that one of the two `branches` adds are run: the first if it is true."""
-        graphs, types = [], [helper.np_dtype_to_tensor_dtype(each.dtype) for each in like]
+        graphs, types = [], [tensor_type(each.dtype) for each in like]
         for branch in branches:
             start = len(self.graph.node)
             results = zip([self.add("Identity", name) for name in branch()], types, strict=True)

@@ -36,7 +36,7 @@ class LinearRecipe:
     """So much for each unit of an input's squared `agreement`, up to a limit."""
     code_variance: tuple[float, float] = (10.0, 2.0)
     passes: int = 15
-    """Over rows with terms, by stochastic steps, which get as far as L-BFGS in a fifth the time."""
+    """Over rows with terms, by stochastic steps, which are far quicker than Newton's."""
     steps: int = 60
     most_cells: int = 2**24
     most_work: int = 2**32
@@ -90,10 +90,10 @@ class LinearFamily(Family):
         recipe, features, labels = self.recipe, rows.features, rows.labels
         vectors = features.vectors.clip(-_FARTHEST, _FARTHEST)
         variances = recipe.variance * ~layout.having(Role.SKETCH, Role.SUMMARY)
-        if (total := variances @ vectors.var(axis=0)) > recipe.most_total_variance:
-            variances *= separation(vectors, labels) ** (len(variances) > len(labels))
-            total = variances @ vectors.var(axis=0)
-            variances *= recipe.most_total_variance / max(total, 1e-9)
+        if variances @ (spread := vectors.var(axis=0)) > recipe.most_total_variance:
+            if len(variances) > len(labels):
+                variances *= separation(vectors, labels)
+            variances *= recipe.most_total_variance / max(variances @ spread, 1e-9)
         sizes, counts = layout.category_sizes, layout.term_counts
         if not (sizes or counts):
             return vectors * np.sqrt(variances, dtype=np.float32), np.sqrt(variances)

@@ -10,7 +10,6 @@ from scipy.sparse import issparse
 
 from polytome.decisions.signals import one_hot_rows
 from polytome.families.base import Family, Job, Trained
-from polytome.inputs.layout import Layout
 from polytome.runtime.sources import ArraySource, Features
 
 
@@ -55,9 +54,6 @@ class Narrowed(Family):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self.family.name
-
-    def suits(self, layout: Layout) -> bool:
-        return self.family.suits(layout)
 
     def fit(self, job: Job) -> Trained:
         rows = job.all_rows()

@@ -121,7 +121,7 @@ def infer_schema(
         if name in forced:
             return _recognised(column, [forced[name]], False)
         is_id = not (lone or name in used)
-        own = [kind for kind in kinds if not (kind is DateNumber and name in used)]
+        own = (*choices.kinds, *_BY_CELLS) if name in used else kinds
         found = time_input(column) if name == time else _recognised(column, own, is_id)
         if second_look is None or name in table.photos or found == LeftOut(ROW_ID):
             return found

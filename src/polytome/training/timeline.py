@@ -86,10 +86,10 @@ class Timeline:
     def within_holdout(self, held: np.ndarray) -> Callable[[Table], np.ndarray]:
         """Says which other rows lie between two neighbouring ones that are held out."""
         order = np.argsort(self.times, kind="stable")
-        is_held = np.pad(np.isin(order, held), 1)
+        ordered, is_held = self.times[order], np.pad(np.isin(order, held), 1)
 
         def between(table: Table) -> np.ndarray:
-            places = np.searchsorted(self.times[order], times := times_of(self.inputs, table))
+            places = np.searchsorted(ordered, times := times_of(self.inputs, table))
             return is_held[places] & is_held[places + 1] & ~np.isnan(times)
 
         return between
