@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose
 
 from polytome import Classifier, InputError
 from polytome.data.frames import as_table
+from polytome.export import export_onnx
 from polytome.inputs import date_encoder
+from polytome.inputs.column import Column, Reading
 from polytome.inputs.recognition import infer_schema
 
 
@@ -68,14 +70,26 @@ def test_the_season_is_learned_from_more_than_a_year():
 
 
 def test_a_trend_is_held_at_its_last_value():
-    dates = pd.date_range("2023-01-02", periods=400, freq="7D")[:45].repeat(10)
-    y = np.random.default_rng(0).random(450) < np.linspace(0.1, 0.7, 450)
+    dates = pd.date_range("2023-01-02", periods=110, freq="7D").repeat(10)
+    y = np.random.default_rng(0).random(1100) < np.linspace(0.1, 0.7, 1100)
     model = Classifier(families="linear", random_state=0).fit(pd.DataFrame({"day": dates}), y)
     # The calendar repeats after 28 years.
     later = dates[-1] + pd.to_timedelta([0, 10_227, 2 * 10_227], "D")
     chances = model.predict_proba(pd.DataFrame({"day": later}))[:, 1]
     assert_allclose(chances, 0.7, atol=0.15)
     assert np.ptp(chances) < 1e-6
+
+
+def test_a_change_within_one_year_may_be_a_season(tmp_path):
+    days = pd.date_range("2023-01-01", "2023-09-30", freq="6h")
+    y = np.where(days.month <= 3, "winter", "summer")
+    model = Classifier(families="trees", use="day", random_state=0)
+    model.fit(pd.DataFrame({"day": days}), y)
+    later = pd.to_datetime(["2023-02-01", "2023-10-01", "2023-12-28", "2024-02-01", "2024-07-01"])
+    winter = model.predict_proba(pd.DataFrame({"day": later}))[:, 1]
+    assert_allclose(winter, [1, 0, 0.47, 0.5, 0], atol=0.1)
+    assert model.decide(pd.DataFrame({"day": later[2:4]})).tolist() == ["unsure"] * 2
+    export_onnx(model, tmp_path / "model.onnx")
 
 
 def test_a_useless_date_costs_nothing_and_makes_no_row_unknown():
@@ -118,3 +132,10 @@ def test_an_impossible_month_is_refused():
     X = pd.DataFrame(AS_DAYS["parts"](frame["logged"]))
     with pytest.raises(InputError, match="'13' is not a month from 1 to 12"):
         quick().fit(X, frame["label"]).predict(X.assign(month=13))
+
+
+def test_a_code_for_no_date_is_written_back_as_it_came():
+    packed = pd.date_range("2023-01-01", periods=60).strftime("%Y%m%d").astype(int).to_numpy()
+    table = as_table(pd.DataFrame({"end": np.where(np.arange(60) % 9, packed, 99991231)}))
+    written = infer_schema(table).columns[0].as_text(Column(Reading(table), "end"))
+    assert written[:2].to_list() == ["99991231", "20230102"]

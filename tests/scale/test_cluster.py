@@ -42,6 +42,14 @@ def test_two_workers_listen_only_on_loopback(cluster):
     assert all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in listening)
 
 
+def test_results_keep_their_order_when_early_ones_finish_last(cluster):
+    def slow_at_first(number):
+        time.sleep(1.0 * (number == 0))
+        return number
+
+    assert list(cluster.map(slow_at_first, range(12))) == list(range(12))
+
+
 @pytest.mark.parametrize("data", ["table", "streamed", "photos", "streamed tickets"])
 def test_the_cluster_gives_the_same_model_and_predictions(cluster, cli, monkeypatch, data):
     monkeypatch.setattr(files, "_BATCH_CELLS", 500)

@@ -48,7 +48,7 @@ def _fetched(reference: Any) -> Any:
 
 def _apply(batch: dict[str, Any], function: Any) -> dict[str, Any]:
     outcomes = (_outcome(_fetched(function), cloudpickle.loads(item)) for item in batch["item"])
-    return {"item": np.array([cloudpickle.dumps(outcome) for outcome in outcomes], object)}
+    return batch | {"item": np.array([cloudpickle.dumps(each) for each in outcomes], object)}
 
 
 def _fetch(reference: Any) -> np.ndarray:
@@ -103,19 +103,21 @@ class RayCluster:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """`function` of each item, in order. Only a few windows of items are held at once."""
         context = ray.data.DataContext.get_current().copy()
-        context.execution_options.preserve_order = True
         context.enable_progress_bars = context.print_on_execution_start = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         shared = ray.put(function)
 
         def run(window: list[bytes]) -> list[bytes]:
+            # Numbered, as Ray's own `preserve_order` lets a retried block arrive late.
+            rows = [{"place": place, "item": item} for place, item in enumerate(window)]
             with ray.data.DataContext.current(context):
-                dataset = ray.data.from_items(window, override_num_blocks=len(window))
+                dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
             applied = dataset.map_batches(
                 functools.partial(_apply, function=shared), batch_size=None, **self._needs
             )
             with _explained():
-                return [row["item"] for row in applied.iter_rows()]
+                done = {row["place"]: row["item"] for row in applied.iter_rows()}
+            return [done[place] for place in range(len(window))]
 
         for outcomes in two_at_a_time(run, self._windows(items)):
             yield from (_unwrapped(cloudpickle.loads(outcome)) for outcome in outcomes)

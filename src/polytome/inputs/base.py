@@ -77,6 +77,10 @@ class Encoder(eqx.Module):
         """
         return None
 
+    def second_reading(self, values: Any) -> tuple[Features, Any] | None:
+        """Other features that the values may stand for, and each item's chance that they do."""
+        return None
+
     def strays(self, values: np.ndarray) -> np.ndarray | None:
         """Like `values`: whether each is a stray extreme. None if training had none."""
         return None

@@ -16,6 +16,8 @@ _DAYS_A_YEAR = 365.25
 _DAYS_TO_SHOW_A_YEAR = 330
 """In a shorter time, the place in the year is the trend again, and would be extrapolated."""
 _DAYS_TO_SHOW_A_MONTH = 90
+_CHANCE_OF_SEASONS = 0.5
+"""Less than a year of rows cannot tell a season from a lasting change."""
 _TREND_RANGE = 0.01, 0.99
 """Earlier and later dates are read as these quantiles of training's."""
 _MARCH_OF_YEAR_0 = -719_468
@@ -119,13 +121,32 @@ class Calendar(eqx.Module):
     scale: np.ndarray
     columns: tuple[int, ...] = eqx.field(static=True)
     parts: tuple[str, ...] = eqx.field(static=True)
+    may_be_seasonal: bool = eqx.field(static=True, default=False)
+    """Training saw months but no whole year, so what looks like a trend may come round again."""
 
-    def __call__(self, values: Any, blank: Any) -> Any:
-        xp = values.__array_namespace__()
-        days = days_of({p: values[:, c] for p, c in zip(self.parts, self.columns, strict=True)})
-        trend = xp.clip(days, self.trend_range[:1], self.trend_range[1:])
+    def _days(self, values: Any) -> Any:
+        return days_of({p: values[:, c] for p, c in zip(self.parts, self.columns, strict=True)})
+
+    def __call__(self, values: Any, blank: Any, trend: Any = None) -> Any:
+        xp, days = values.__array_namespace__(), Calendar._days(self, values)
+        trend = days if trend is None else trend
+        trend = xp.clip(trend, self.trend_range[:1], self.trend_range[1:])
         features = _features(days, trend, blank[:, self.columns[0]])[:, self.kept]
         return (features - self.centre[None]) / self.scale[None]
+
+    def as_seasons(self, values: Any, blank: Any) -> tuple[Any, Any]:
+        """Later dates as the same time of training's year, and the chance that this is right.
+
+        The months that training lacks lead back to its start, ever more likely as they near it.
+        """
+        xp, days = values.__array_namespace__(), self._days(values)
+        if not self.may_be_seasonal:
+            return self(values, blank), 0 * days
+        start, end = self.trend_range[:1], self.trend_range[1:]
+        same = days - _DAYS_A_YEAR * xp.floor((days - start) / _DAYS_A_YEAR)
+        nearness = xp.where(same > end, (same - end) / (start + _DAYS_A_YEAR - end), 1.0)
+        features = self(values, blank, xp.where(same > end, start, same))
+        return features, xp.where(days > end, _CHANCE_OF_SEASONS * nearness, 0.0)
 
     @classmethod
     def learn(
@@ -140,7 +161,9 @@ class Calendar(eqx.Module):
         kept[0] |= not kept.any()
         scale = np.where(roles == Role.VALUE, features.std(axis=0) + 1e-9, 1)[kept]
         entries, centre = np.flatnonzero(kept).astype(np.int32), features.mean(axis=0)[kept]
-        return cls(limits, entries, centre, scale, tuple(columns), tuple(parts))
+        months = "count" not in parts and _DAYS_TO_SHOW_A_MONTH <= np.ptp(limits) < _DAYS_A_YEAR
+        doubtful = bool(months and kept[0] and not kept[facets == Facet.SEASON].any())
+        return cls(limits, entries, centre, scale, tuple(columns), tuple(parts), doubtful)
 
 
 class DateEncoder(Encoder):
@@ -175,6 +198,13 @@ class DateEncoder(Encoder):
         filled = self._filled(values)
         parts = [Calendar.__call__(each, *filled) for each in self.calendars]
         return Features.of(values.__array_namespace__().concat(parts, axis=1))
+
+    def second_reading(self, values: Any) -> tuple[Features, Any] | None:
+        if not any(each.may_be_seasonal for each in self.calendars):
+            return None
+        xp, filled = values.__array_namespace__(), self._filled(values)
+        parts, chances = zip(*(each.as_seasons(*filled) for each in self.calendars), strict=True)
+        return Features.of(xp.concat(parts, axis=1)), xp.stack(chances).max(axis=0)
 
     @staticmethod
     def absences(values: Any) -> Any:

@@ -179,6 +179,12 @@ class DateNumber(Number):
                 column.refuse(wrong, f"a {self.part} from {low} to {high}")
         return values
 
+    def as_series(self, column: Column) -> pl.Series:
+        # A code such as 99991231 is kept as it was written, although it is no date.
+        return Number.as_series(
+            dataclasses.replace(self, part="count") if self.part == "packed" else self, column
+        )
+
     def form_field(self) -> dict[str, Any]:
         months = {"type": "select", "options": tuple(own[-1] for own in parser.parserinfo.MONTHS)}
         return months if self.named_months else {"type": "number"}

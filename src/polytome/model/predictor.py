@@ -79,13 +79,23 @@ class Predictor(eqx.Module):
         pairs = zip(self.encoders, values, strict=True)
         return Features.side_by_side([encoder(block) for encoder, block in pairs])
 
-    def __call__(self, *values: Array) -> tuple[Array, Array, Array]:
-        """The members' probabilities, the novelty, and the places that it was measured from."""
-        features, logits = self.features(values), self.blend.bias[None]
+    def _blended(self, parts: Sequence[Features]) -> Array:
+        features, logits = Features.side_by_side(parts), self.blend.bias[None]
         for index, ensemble in enumerate(self.ensembles):
             logits += self.blend.weights[index] * ensemble(features, len(self.blend.bias))
-        vectors = features.vectors.astype(jnp.float64)
-        return jax.nn.softmax(logits), self.novelty(vectors), self.novelty.places(vectors)
+        return jax.nn.softmax(logits)
+
+    def __call__(self, *values: Array) -> tuple[Array, Array, Array]:
+        """The members' probabilities, the novelty, and the places that it was measured from."""
+        pairs = list(zip(self.encoders, values, strict=True))
+        parts = [encoder(block) for encoder, block in pairs]
+        probabilities = self._blended(parts)
+        for index, (encoder, block) in enumerate(pairs):
+            if (second := encoder.second_reading(block)) is not None:
+                others = self._blended([*parts[:index], second[0], *parts[index + 1 :]])
+                probabilities += second[1][:, None] * (others - probabilities)
+        vectors = Features.side_by_side(parts).vectors.astype(jnp.float64)
+        return probabilities, self.novelty(vectors), self.novelty.places(vectors)
 
     def finished(self, probabilities: Any) -> Any:
         """Retuned, and weighted by class."""
