@@ -32,6 +32,7 @@ KERNELS: dict[str, type[gp.Stationary]] = {
 INFERENCES = ("eigenbasis", "natural", "lbfgs", "adam", "mcmc")
 _BLOCK_ROWS = 512
 _LONE_ROWS_FACTOR = 8
+_ROWS_BESIDE_OTHERS = 8192
 _MOST_RANK_STEPS = 256
 
 
@@ -213,6 +214,9 @@ class GPFamily(Family):
         likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
         model = gp.SVGP(kernel, likelihood, points, q_diag=True, jitter=jitter)
         size = chunk_rows(rows, model)
+        if recipe.rows_per_point and job.alone:
+            # Other families are training beside it, on data that may already fill the memory.
+            size = min(size, _ROWS_BESIDE_OTHERS)
         # Later chunks start from a good posterior, so each needs fewer steps.
         steps = max(round(recipe.steps * (size / rows) ** 0.5), recipe.steps // 2)
         chunks: Any = _one_pass(source, rows, size, job.seed)
