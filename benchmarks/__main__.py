@@ -27,6 +27,8 @@ SUITES = {
     "gp-example": gp_example.beside_gpflow,
     "photos": images.photos,
     "field-photos": field.photos,
+    "refit": images.refit,
+    "foreign-fruit": decisions.foreign_fruit,
     "mnist": images.mnist,
     "backbones": images.backbones,
     "photo-memory": images.memory,

@@ -110,6 +110,15 @@ def photos(run):
     _shifted_shop(images, 1 if run.quick else 5)
 
 
+def foreign_fruit(run):
+    images, rows = run.data / "images", []
+    for seed in range(run.seeds):
+        shares = run.call(None, "ours.foreign_fruit", run.empty_cache(), images=images, seed=seed)
+        rows.append([shares[name] for name in ("accepted", "unknown", "citrus_unknown")])
+    header = ["Other fruit accepted", "Other fruit unknown", "Citrus unknown"]
+    print_table("A citrus sorter", header, [[f"{each:.1%}" for each in np.mean(rows, axis=0)]])
+
+
 def suspect_labels(run):
     """Flip 5% of letter's labels to the class that a clean model most confuses theirs with."""
     X, y, _, _ = load_table(run.data / "tables" / "letter")

@@ -6,7 +6,10 @@ from PIL import Image
 from benchmarks.harness import print_table, scores
 
 RESNET_EPOCHS = {"shop-citrus": 8, "shop-fruit": 5, "belt-citrus": None}
-BACKBONES = ("facebook/dinov2-small", "timm/resnet18.a1_in1k")
+BACKBONES = (
+    *("facebook/dinov2-small", "facebook/dinov2-base"),
+    *("timm/resnet18.a1_in1k", "timm/mobilenetv3_large_100.ra_in1k"),
+)
 _HEADER = ["Log loss", "Error %", "Times faster than the peer", "Peak GiB"]
 
 
@@ -32,6 +35,13 @@ def photos(run):
         if peer:
             rows.append([name, f"ResNet-18, {epochs} epochs", *_cells([peer], peer)])
     print_table("Photos", ["Data", "Model", *_HEADER], rows)
+
+
+def refit(run):
+    folder = run.data / "images/coffee_leaves/train"
+    seconds = run.call(None, "ours.refit", run.empty_cache(), folder=folder)
+    row = [folder.parent.name, f"{seconds['second'] / seconds['first']:.2f}"]
+    print_table("A refit with a tenth more photos", ["Data", "Time over the first fit's"], [row])
 
 
 def mnist(run):

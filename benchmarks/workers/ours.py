@@ -1,4 +1,5 @@
-import jax
+from pathlib import Path
+
 import numpy as np
 
 import polytome
@@ -13,6 +14,29 @@ def table(folder, model, seed, **settings):
 def photos(folder, seed):
     train, test = (shared.load_photos(f"{folder}/{part}") for part in ("train", "test"))
     return shared.fit_and_predict(polytome.ImageClassifier(random_state=seed), *train, *test)
+
+
+def foreign_fruit(images, seed):
+    model = polytome.ImageClassifier(random_state=seed)
+    model.fit(*shared.load_photos(f"{images}/shop-citrus/train"))
+    kinds = ("avocado", "banana", "kiwi", "mango", "peach")
+    others = [path for kind in kinds for path in Path(images, "shop-fruit/test", kind).iterdir()]
+    foreign, own = map(model.decide, (others, shared.load_photos(f"{images}/shop-citrus/test")[0]))
+    return {
+        "accepted": np.mean(foreign == "accept"),
+        "unknown": np.mean(foreign == "unknown"),
+        "citrus_unknown": np.mean(own == "unknown"),
+    }
+
+
+def refit(folder):
+    """A first fit, and one with a tenth more photos."""
+    paths, y = map(np.array, shared.load_photos(folder))
+    first, model = np.arange(len(y)) % 11 > 0, polytome.ImageClassifier(random_state=0)
+    return {
+        "first": shared.timed(model.fit, paths[first], y[first]),
+        "second": shared.timed(model.fit, paths, y),
+    }
 
 
 def mnist(path, seed, **settings):
@@ -40,18 +64,14 @@ def moved(model, data, path, fit):
 
 
 def backbone(name):
-    from polytome.inputs.photo_features import batch_sizes, extract
+    from polytome.inputs.photo_extractors import Extraction, batch_sizes
     from polytome.inputs.pretrained import load_backbone
-    from polytome.runtime.threads import two_at_a_time
 
-    extractors = jax.device_put((load_backbone(name, 224),))
-    batch = np.stack([shared.test_card()] * batch_sizes(extractors)[-1])
+    extraction = Extraction(extractors := [load_backbone(name, 224)])
+    images, size = np.stack([shared.test_card()] * 32), batch_sizes(extractors)[-1]
 
     def features():
-        batches = [batch] * (32 // len(batch))
-        return np.concatenate(
-            list(two_at_a_time(lambda b: np.asarray(extract(extractors, b)[0]), batches))
-        )
+        return extraction(images, size, None)[0].vectors[0]
 
     return {"rate": shared.best_rate(features, 32), "features": features()[0]}
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from polytome.estimators.persistence import load, save
     from polytome.estimators.reading import read
     from polytome.estimators.tables import Classifier, MLPClassifier
+    from polytome.runtime.feature_cache import clear_cache
 
 __all__ = [
     "Classifier",
@@ -21,6 +22,7 @@ __all__ = [
     "MLPClassifier",
     "Note",
     "__version__",
+    "clear_cache",
     "load",
     "read",
     "save",
@@ -33,5 +35,6 @@ __getattr__ = lazy_names(
         "estimators.reading": ("read",),
         "estimators.gp_classifier": ("GPClassifier",),
         "estimators.tables": ("Classifier", "MLPClassifier"),
+        "runtime.feature_cache": ("clear_cache",),
     },
 )

@@ -65,7 +65,7 @@ def test_a_network_that_would_be_run_wrongly_is_refused(weights, config, cause, 
 def test_a_backbone_gets_its_own_preprocessing(files, mean, deviation, tmp_path):
     backbone = load_backbone(saved(tmp_path, resnet(), **files), 32)
     scaled = ((PIXELS / 255 - mean) / deviation).astype("f4")
-    assert_allclose(backbone(PIXELS)[0], backbone.network(scaled)[0], 1e-4)
+    assert_allclose(backbone(PIXELS)[0], backbone.network(scaled)[0][0], 1e-4)
 
 
 def test_a_dinov2_may_have_a_classifier_but_no_registers_or_other_heads(hub, tmp_path):

@@ -4,6 +4,7 @@ import sys
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from helpers import draw_photos, fruit_frame
 
@@ -62,14 +63,17 @@ def test_a_stopped_fit_resumes_inside_a_member(monkeypatch, tmp_path, model, mod
 def test_a_backbones_features_are_not_computed_twice(monkeypatch, tmp_path, hub):
     monkeypatch.setattr(pacing, "SECONDS_BETWEEN_SAVES", 0)
     model = polytome.ImageClassifier("backbone", "mlp", image_size=28, folds=2, random_state=0)
-    images, labels = draw_photos(70, 0)
+    images, labels = draw_photos(200, 0)
+    monkeypatch.setenv("POLYTOME_FEATURE_CACHE_MB", "0")
+    monkeypatch.setattr(photo_training, "_SCALING_IMAGES", 64)
     expected = model.fit(images, labels, checkpoints=tmp_path).predict_proba(images)
     calls = counted(monkeypatch, photo_training, "_extract")
     assert (model.fit(images, labels, checkpoints=tmp_path).predict_proba(images) == expected).all()
-    assert not calls
-    images[0] = 0
-    model.fit(images, labels, checkpoints=tmp_path)
+    # The first of the four parts fits the encoder, and is kept only by the feature cache.
     assert len(calls) == 1
+    images[np.random.default_rng(0).permutation(200)[-1]] = 0
+    model.fit(images, labels, checkpoints=tmp_path)
+    assert len(calls) == 3
 
 
 def test_the_same_command_resumes_after_a_kill(cli, tmp_path):

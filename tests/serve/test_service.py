@@ -13,6 +13,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pandas as pd
 import pytest
 import uvicorn
@@ -288,3 +289,19 @@ def test_the_page_classifies_a_photo_and_the_camera_live(browser, photo_model):
             assert page.wait_for_event("response").status == 200
         # The fake camera shows a green test card, which is no fruit.
         assert page.inner_text("#decision") == "unknown"
+
+
+def test_the_form_takes_a_photo_beside_a_number(browser):
+    images, colours = draw_photos(120, 0)
+    grams = np.random.default_rng(0).normal(100 + 60 * (np.arange(120) % 2), 8)
+    frame = pd.DataFrame({"shot": list(images), "grams": grams})
+    labels = np.char.add(colours, np.resize([" small", " large"], 120))
+    model = polytome.Classifier(folds=2, random_state=0).fit(frame, labels)
+    with serving(model) as port, browser.new_page() as page:
+        page.goto(f"http://127.0.0.1:{port}")
+        photo = {"name": "a.png", "mimeType": "image/png", "buffer": png(images[2])}
+        page.get_by_label("shot").set_input_files(photo)
+        for weight, size in (("100", "small"), ("160", "large")):
+            page.get_by_label("grams").fill(weight)
+            page.get_by_text("Classify").click()
+            page.wait_for_selector(f"#prediction:text-is('{colours[2]} {size}')", timeout=10_000)

@@ -36,7 +36,7 @@ from polytome.runtime.threads import device_name
 from polytome.training.examples import Examples, Labelled
 from polytome.training.streaming import Survey, survey
 
-_COLUMN_OPTIONS = ("ignore", "categorical", "use", "text", "text_encoder", "time")
+_COLUMN_OPTIONS = ("ignore", "categorical", "use", "text", "text_encoder", "time", "image")
 _GP_OPTIONS = ("kernel", "likelihood", "inducing", "inference", "no_calibration")
 
 
@@ -70,6 +70,8 @@ class Request(NamedTuple):
     features: list[str] | None
     backbone: str | None
     image_size: int | None
+    image: list[str] | None
+    region: str | None
     unlabelled: Path | None
 
     def refuse(self, names: tuple[str, ...], reason: str) -> None:
@@ -96,7 +98,6 @@ def _table_classifier(request: Request) -> TableClassifier:
 
 
 def _for_images(request: Request) -> BaseClassifier:
-    request.refuse(("target", "group", "weight", *_COLUMN_OPTIONS), "is for tables")
     features = [name for text in request.features or () for name in text.split(",")]
     head: Any = request.model
     if any(getattr(request, name) not in (None, False) for name in _GP_OPTIONS):
@@ -107,24 +108,24 @@ def _for_images(request: Request) -> BaseClassifier:
         **_given(
             features=features or None, backbone=request.backbone, image_size=request.image_size
         ),
-        **_given(epochs=request.epochs, unlabelled=unlabelled),
+        **_given(epochs=request.epochs, unlabelled=unlabelled, region=request.region),
     )
 
 
 def _for_tables(request: Request) -> BaseClassifier:
-    request.refuse(("features", "backbone", "image_size", "unlabelled"), "is for images")
+    request.refuse(("features", "backbone", "image_size", "unlabelled", "region"), "is for images")
     if request.model == "cnn":
         raise InputError("--model cnn is for images. For a table, use auto, mlp or gp.")
-    columns = {name: getattr(request, name) for name in _COLUMN_OPTIONS}
-    return _table_classifier(request).set_params(**columns)
+    return _table_classifier(request)
 
 
 def _findings(estimator: BaseClassifier, sample: Examples, path: Path | None) -> Findings | None:
     model, held = estimator.fitted_, estimator.out_of_fold_
     items = sample.table.take(np.searchsorted(sample.places, held.rows))
     if path is not None:
+        paths = {name: cells for name, cells in items.columns.items() if name in items.photos}
         labelled = dataclasses.replace(
-            items, columns={"label": text_series(model.classes[held.labels])}
+            items, columns=paths | {"label": text_series(model.classes[held.labels])}
         )
         with csv_writer(path) as writer:
             writer.write(Predictions(model, labelled, held.scores, Remarks()).frame(["label"]))
@@ -179,6 +180,7 @@ def run(request: Request, reading: ReadOptions, policy: dict[str, Any]) -> None:
             ("report", "suspects", "out_of_fold"), "needs held-out items: use more folds"
         )
     settings = {"random_state": request.seed, **_given(folds=request.folds), **policy}
+    columns = {name: getattr(request, name) for name in _COLUMN_OPTIONS}
     start = time.perf_counter()
     with (
         _checkpoints(request.output) as folder,
@@ -186,16 +188,17 @@ def run(request: Request, reading: ReadOptions, policy: dict[str, Any]) -> None:
         console.progress() as progress,
     ):
         context = FitContext.checked(progress, request.time_limit, folder, cluster)
-        images = are_images(request.data)
-        estimator = (_for_images if images else _for_tables)(request).set_params(**settings)
+        if are_folders := are_images(request.data):
+            request.refuse(("target", "group", "weight", *_COLUMN_OPTIONS), "is for tables")
         if cluster is None:
             console.note(f"Using the {device_name()}.")
         paths = LabelledPaths(
             request.data, reading, request.target, None, request.weight, request.group
         )
-        data = Labelled(paths, estimator.table_of)
-        found = Survey.in_memory(data) if images else survey(data, progress)
-        estimator.fit_survey(found, context).save(request.output)
+        data = Labelled(paths, Classifier(**columns).table_of)
+        found = Survey.in_memory(data) if are_folders else survey(data, progress)
+        estimator = (_for_images if found.sample.table.photos else _for_tables)(request)
+        estimator.set_params(**settings, **columns).fit_survey(found, context).save(request.output)
     seconds = time.perf_counter() - start
     findings = _findings(estimator, found.sample, request.out_of_fold)
     if findings is not None:

@@ -42,8 +42,7 @@ def _say(model: Model, lengths: dict[str, float]) -> None:
         f"Seed {training.seed}; {versions}.\n\nClasses"
     )
     console.say_table(zip(model.classes, training.class_counts, strict=True))
-    files = {each.name for each in model.schema.columns if each.is_file}
-    if rows := [row for row in wording.column_rows(model) if row[0] not in files]:
+    if len(rows := wording.column_rows(model)) > model.schema.reads_files:
         console.say("\nColumns")
         console.say_table(
             (name, kind, f"lengthscale {lengths[name]:.4g}" if name in lengths else "", words)

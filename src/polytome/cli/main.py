@@ -113,6 +113,13 @@ def fit(
     ] = None,
     backbone: Annotated[str | None, option(_IMAGES, "A hub name, or a folder of weights.")] = None,
     image_size: Annotated[int | None, option(_IMAGES, "The side, in pixels, to resize to.")] = None,
+    image: Annotated[
+        Columns, option(_IMAGES, "A table's column of photos' paths. Repeatable.", metavar="COL")
+    ] = None,
+    region: Annotated[
+        str | None,
+        option(_IMAGES, "The part to look at: LEFT,TOP,RIGHT,BOTTOM.", metavar="EDGES"),
+    ] = None,
     unlabelled: Annotated[Path | None, option(_IMAGES, "More images for the autoencoder.")] = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
@@ -122,7 +129,7 @@ def fit(
     date_order: o.DateOrder = None,
     missing: o.Missing = None,
 ) -> None:
-    """Train a model on a labelled table, or on folders of photos."""
+    """Train a model on a labelled table, on folders of photos, or on a table of photos."""
     given = dict(locals())
     reading, policy = o.read_options(given), o.policy_settings(given)
     folders = [Path(name) for name in (backbone, text_encoder) if name]
@@ -292,6 +299,21 @@ def serve(
 
     reading = {"decimal": decimal, "date_order": date_order, "missing": missing}
     serve.run(model, host, port, save_doubtful, doubtful_megabytes, **reading)
+
+
+@app.command()
+def cache(clear: Annotated[bool, option(None, "Delete them.", "--clear")] = False) -> None:
+    """Say where the features of photos are kept between runs, or delete them."""
+    from polytome.runtime import feature_cache
+
+    if clear:
+        console.say(f"Deleted {feature_cache.clear_cache() / 1e6:,.0f} MB of photos' features.")
+    elif (folder := feature_cache.folder()) is None:
+        console.say("No features are kept, as there is no private folder for them.")
+    else:
+        used = sum(status.st_size for status in feature_cache.entries().values()) / 1e6
+        most = feature_cache.most_bytes() / 1e6
+        console.say(f"{console.plain(folder)} holds {used:,.0f} MB, of at most {most:,.0f} MB.")
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ def run(
     model.schema.check_source(images := are_images([data]), data)
     if images and keep:
         raise InputError("--keep carries a table's columns, and images have none.")
-    if sort_into is not None and not images:
+    if sort_into is not None and not model.schema.reads_files:
         raise InputError("--sort-into copies images, and this model reads tables.")
     if sort_into is not None and sort_into.resolve() == data.resolve():
         raise InputError(f"--sort-into must be another folder than {data}.")

@@ -112,11 +112,12 @@ class Sorter:
         self._counts["moved"] += bool(elsewhere)
 
     def sort(self, predictions: Predictions) -> None:
-        (images,), answers = predictions.items.photos.values(), predictions.answers
+        answers = predictions.answers
         for row in predictions.readable.nonzero()[0].tolist():
             own = self._folders[answers.prediction[row]]
             folder = DOUBTFUL_FOLDERS.get(DECISIONS[answers.decision[row]], own)
-            self._place(Path(str(images.items[row])), self._root / folder)
+            for images in predictions.items.photos.values():
+                self._place(Path(str(images.items[row])), self._root / folder)
 
     @property
     def notes(self) -> list[str]:

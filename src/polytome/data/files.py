@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
+import numpy as np
 import polars as pl
 
 from polytome.data.delimited import delimited_grid
@@ -76,7 +77,8 @@ def read_batches(path: Path | TableFile, options: ReadOptions | None = None) -> 
         for table in _batches(source, options or ReadOptions()):
             if glimpse is None:
                 glimpse = table.take(slice(None, None, 1 + len(table) // _GLIMPSED_ROWS)).columns
-            yield dataclasses.replace(table, glimpse=glimpse)
+            folders = np.broadcast_to(np.array(source.folder, object), len(table))
+            yield dataclasses.replace(table, glimpse=glimpse, folders=folders)
 
 
 def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from PIL.Image import Image
 
 from polytome import limits
 from polytome.data.cells import as_written, series_of
-from polytome.data.images import as_images
+from polytome.data.images import Images, as_images
 from polytome.data.table import Table, checked_names
 from polytome.errors import InputError
 
@@ -97,28 +98,41 @@ def _columns(X: Any, title: str) -> tuple[list[Any], list[pl.Series]]:
     return _array_columns(X, title)
 
 
+def _without_pixels(X: Any) -> tuple[Any, dict[str, Images]]:
+    """Takes from a pandas frame the columns that hold pictures, as a camera's frames come."""
+    if not (hasattr(X, "iloc") and X.ndim == 2 and len(X)):
+        return X, {}
+    places = np.flatnonzero(X.dtypes.to_numpy() == np.dtype(object))
+    firsts = {X.columns[place]: X.iat[0, place] for place in places}
+    names = [
+        n for n, cell in firsts.items() if isinstance(cell, Image) or getattr(cell, "ndim", 0) > 1
+    ]
+    return (X.drop(columns=names) if names else X), {str(n): as_images(list(X[n])) for n in names}
+
+
 def as_table(X: Any, title: str = "X") -> Table:
     """From a pandas, Polars or Arrow frame, a dense, masked or sparse array, or nested lists."""
     if isinstance(X, Table):
         return X
     if isinstance(X, pl.LazyFrame):
         X = X.collect()
+    X, photos = _without_pixels(X)
     names, columns = _columns(X, title)
-    if not names:
+    if not (names or photos):
         shape = getattr(X, "shape", None) or np.shape(X)
         raise InputError(
             f"{title} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
         )
-    named = names != list(range(len(names)))
+    named = bool(photos) or names != list(range(len(names)))
     names = checked_names([str(name) if named else f"x{name}" for name in names], title)
-    rows = np.arange(1, len(columns[0]) + 1)
-    return Table(dict(zip(names, columns, strict=True)), rows, title, named=named)
+    rows = np.arange(1, len(X if photos else columns[0]) + 1)
+    return Table(dict(zip(names, columns, strict=True)), rows, title, named=named, photos=photos)
 
 
 def as_photo_table(X: Any) -> Table:
-    """From paths, arrays or Pillow images, or one array of them all."""
-    if isinstance(X, Table):
-        return X
+    """From paths, arrays or Pillow images, one array of them all, or a frame with some."""
+    if isinstance(X, Table | pl.LazyFrame) or hasattr(X, "columns"):
+        return as_table(X)
     images, files = as_images(X), None
     if all(isinstance(item, Path) for item in images.items):
         files = np.array([str(item) for item in images.items], object)

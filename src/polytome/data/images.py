@@ -1,6 +1,7 @@
 """Image files and arrays to upright RGB pixels of one size."""
 
 import collections
+import contextlib
 import io
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -25,6 +26,7 @@ from polytome.data.levels import (
     to_eight_bits,
 )
 from polytome.data.orientation import upright
+from polytome.data.regions import Region, region_box
 from polytome.errors import InputError, LimitError
 from polytome.runtime.cores import core_count
 
@@ -39,12 +41,16 @@ class ImageFormat:
     resize: Literal["crop", "stretch"]
     levels: Levels | None = EIGHT_BITS
     """For frames of floats or of more than 8 bits. Older models have none."""
+    region: Region | None = None
 
     @property
     def rule(self) -> str:
         how = (
             "The centre square is cut out" if self.resize == "crop" else "The whole frame is taken"
         )
+        if self.region is not None:
+            left, top, right, bottom = (f"{100 * edge:.4g}%" for edge in self.region)
+            how = f"The part from {left} to {right} across and {top} to {bottom} down is cut out"
         rule = (
             f"{how} and resized to {self.size} x {self.size} (bicubic). Channels are in RGB order."
         )
@@ -84,6 +90,8 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 def _resized(image: Image.Image, form: ImageFormat) -> np.ndarray:
     size = (form.size, form.size)
+    if form.region is not None:
+        image = image.crop(region_box(form.region, *image.size))
     resize = ImageOps.fit if form.resize == "crop" else Image.Image.resize
     return np.asarray(resize(image, size, Image.Resampling.BICUBIC))
 
@@ -92,19 +100,22 @@ def _read_array(array: np.ndarray, form: ImageFormat) -> np.ndarray:
     if array.dtype != np.uint8:
         usual = SIXTEEN_BITS if array.dtype == np.uint16 else EIGHT_BITS
         array = to_eight_bits(array, form.levels or usual)
-    if array.shape[:2] == (form.size, form.size):
+    if array.shape[:2] == (form.size, form.size) and form.region is None:
         return array if array.ndim == 3 else np.repeat(array[..., None], 3, 2)
     return _resized(Image.fromarray(array).convert("RGB"), form)
 
 
 def read_image(item: Path | Upload | np.ndarray, form: ImageFormat) -> np.ndarray:
     """(size, size, 3) uint8, from a file or from a grey or RGB array."""
+    if isinstance(item, Upload) and not item.content:
+        raise InputError(f"There is no photo in {item.name}.")
     try:
         if isinstance(item, np.ndarray):
             return _read_array(item, form)
         with open_image(item) as image:
             # A JPEG can be decoded at an eighth of its size. Twice the need keeps the result alike.
-            image.draft(None, (2 * form.size, 2 * form.size))
+            if form.region is None:
+                image.draft(None, (2 * form.size, 2 * form.size))
             if _is_deep(image):
                 return _read_array(to_eight_bits(_deep_frame(image), form.levels), form)
             return _resized(_as_rgb(image), form)
@@ -151,6 +162,10 @@ class Images:
     def __len__(self) -> int:
         return len(self.items)
 
+    @staticmethod
+    def joined(parts: Sequence["Images"]) -> "Images":
+        return parts[0] if len(parts) == 1 else Images([item for p in parts for item in p.items])
+
     def take(self, rows: np.ndarray | slice) -> "Images":
         if isinstance(rows, slice):
             return Images(self.items[rows])
@@ -177,21 +192,19 @@ class Images:
 
         return [stamp(item) for item in self.items]
 
-    def typical_side(self) -> int:
-        """The median longer side, from the headers of a few images."""
-        sides = []
+    def sizes(self, as_shown: bool = False) -> list[tuple[int, int]]:
+        """The widths and heights of a few images. `as_shown` decodes them, to turn them upright."""
+        sizes: list[tuple[int, int]] = []
         for item in self.items[:: max(1, len(self) // _HEADERS_SAMPLED)]:
             if isinstance(item, np.ndarray):
-                sides.append(max(item.shape[:2]))
+                sizes.append((item.shape[1], item.shape[0]))
                 continue
-            try:
-                with open_image(item) as image:
-                    sides.append(max(image.size))
-            except DECODER_ERRORS:
-                continue  # Named when it is decoded.
-        if not sides:
+            # One that cannot be read is named when it is decoded.
+            with contextlib.suppress(*DECODER_ERRORS), open_image(item) as image:
+                sizes.append((upright(image) if as_shown else image).size)
+        if not sizes:
             read_image(self.items[0], ImageFormat(8, "crop"))
-        return int(np.median(sides))
+        return sizes
 
     def levels(self) -> Levels:
         """The range of the deep frames' levels, for a model that is trained on these images."""
@@ -205,7 +218,8 @@ class Images:
     def decoded(self, form: ImageFormat, batch_size: int) -> Iterator[Decoded]:
         """At least one batch. The next is decoded in threads while the caller uses this one."""
         shape, starts = (form.size, form.size, 3), range(0, max(len(self), 1), batch_size)
-        if isinstance(self.items, np.ndarray) and self.items.shape[1:3] == shape[:2]:
+        is_whole = form.region is None
+        if isinstance(self.items, np.ndarray) and self.items.shape[1:3] == shape[:2] and is_whole:
             for start in starts:
                 block = self.items[start : start + batch_size]
                 if block.dtype != np.uint8:

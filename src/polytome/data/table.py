@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import functools
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -16,6 +18,7 @@ from polytome import limits
 from polytome.data.cells import concatenated
 from polytome.data.images import Images
 from polytome.data.options import ReadOptions
+from polytome.data.photo_cells import named_like_photos, paths_in
 from polytome.errors import InputError, listed
 
 
@@ -33,7 +36,7 @@ class Table:
     glimpse: dict[str, pl.Series] = dataclasses.field(default_factory=dict)
     """Some of a file's rows, the same for every part of it, which show the file's own styles."""
     photos: dict[str, Images] = dataclasses.field(default_factory=dict)
-    """Columns whose values are image files or pixels."""
+    """Columns whose values are image files or pixels. One of paths is in `columns` too."""
     files: np.ndarray | None = None
     """Each item's name, if it is a file of its own and not a row."""
     groups: np.ndarray | None = None
@@ -44,13 +47,15 @@ class Table:
     """What the user should hear about how it was read."""
     sparse_width: int = 0
     """If its one column holds the rows of a sparse matrix, how many columns that has."""
+    folders: np.ndarray | None = None
+    """For each row, the folder of its file, from which the paths of its photos start."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def names(self) -> list[str]:
-        return [*self.columns, *self.photos]
+        return [*{**self.columns, **self.photos}]
 
     @property
     def item_names(self) -> tuple[str, np.ndarray]:
@@ -67,6 +72,7 @@ class Table:
             rows=self.rows[chosen],
             files=None if self.files is None else self.files[chosen],
             groups=None if self.groups is None else self.groups[chosen],
+            folders=None if self.folders is None else self.folders[chosen],
         )
 
     def parts(self, size: int) -> Iterator[Self]:
@@ -86,6 +92,27 @@ class Table:
         if missing == self.options.missing:
             return self
         return dataclasses.replace(self, options=dataclasses.replace(self.options, missing=missing))
+
+    def images(self, name: str) -> Images:
+        if name in self.photos:
+            return self.photos[name]
+        place = functools.partial(self.place, name)
+        return Images(paths_in(self.columns[name], self.folders, place))
+
+    def with_photos(self, names: Iterable[str]) -> Self:
+        """With these columns' cells taken as the paths of photos."""
+        if not (photos := {name: self.images(name) for name in names if name not in self.photos}):
+            return self
+        return dataclasses.replace(self, photos=self.photos | photos)
+
+    def photo_columns(self, besides: Collection[str] = ()) -> dict[str, bool]:
+        """Those whose cells are named like photos, each with whether most of the files exist."""
+        found = {}
+        for name, series in self.columns.items():
+            if name not in besides and len(rows := named_like_photos(series)):
+                paths = self.without(set(self.names) - {name}).take(rows).images(name).items
+                found[name] = 2 * sum(map(os.path.isfile, paths)) >= len(rows)  # type: ignore[arg-type]
+        return found
 
     def in_memory(self) -> Self:
         """With files' bytes in place of their paths, for a machine that cannot see them."""
@@ -108,7 +135,7 @@ class Table:
         return found
 
     def cells(self, name: str | int) -> pl.Series:
-        if (found := self.find(name)) in self.photos:
+        if (found := self.find(name)) not in self.columns:
             raise InputError(f"{found!r} holds photos, and a column of cells is needed here.")
         return self.columns[found]
 
@@ -163,8 +190,14 @@ def joined(tables: Sequence[Table]) -> Table:
     columns = {}
     for name in first.columns:
         columns[name] = concatenated([table.columns[table.find(name)] for table in tables])
+    photos = {
+        name: Images.joined([t.images(t.find(name)) for t in tables]) for name in first.photos
+    }
+    folders = [np.full(len(t), None) if t.folders is None else t.folders for t in tables]
     return dataclasses.replace(
         first,
+        photos=photos,
+        folders=None if first.folders is None else np.concatenate(folders),
         columns=columns,
         rows=np.concatenate([table.rows for table in tables]),
         notes=tuple(dict.fromkeys(notes)),

@@ -27,7 +27,7 @@ class TableFile:
 
     def __init__(self, path: Path):
         self.title = "standard input" if path == STANDARD_INPUT else str(path)
-        self.path = path
+        self.path, self.folder = path, path.absolute().parent
         try:
             if path == STANDARD_INPUT:
                 self._spool(sys.stdin.buffer)

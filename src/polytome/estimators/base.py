@@ -19,7 +19,9 @@ from polytome.decisions.costs import prices_by_name
 from polytome.decisions.policy import SETTINGS, Policy
 from polytome.decisions.promise import Promise
 from polytome.decisions.thresholds import DECISIONS, Answers, Scores
-from polytome.errors import InputError, note
+from polytome.errors import InputError, note, option
+from polytome.estimators.columns import ColumnParameters
+from polytome.inputs.pretrained import backbone_name
 from polytome.inputs.recognition import ColumnChoices, left_out_notes
 from polytome.model.display import model_card
 from polytome.model.file import write_model
@@ -46,7 +48,7 @@ class Outputs(NamedTuple):
     candidates: np.ndarray
 
 
-class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
+class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
     """Subclasses say how `X` becomes a table, and what is trained on it."""
 
     fitted_: Model
@@ -80,7 +82,9 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
             return seed if isinstance(value, np.random.RandomState) else value
 
         parameters = {name: saved(value) for name, value in self.get_params(deep=False).items()}
-        return Settings(type(self).__name__, parameters | {"cv": None, "costs": None})
+        encoder = self.text_encoder and backbone_name(self.text_encoder)
+        private = {"cv": None, "costs": None, "text_encoder": encoder}
+        return Settings(type(self).__name__, parameters | private)
 
     def _request(self, survey: Survey) -> pipeline.Request:
         given, classes = self._shared_parameters(), classes_of(survey.sample.labels)
@@ -129,6 +133,9 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         self.fitted_, self.out_of_fold_ = pipeline.fit(survey, self._request(survey), context)
         self.__dict__.pop("certification_", None)
         note(*left_out_notes(self.fitted_.schema.left_out), *self.fitted_.notes)
+        kinds = {each.kind for each in self.fitted_.schema.columns}
+        if self.text_encoder is not None and "text" not in kinds:
+            note(f"No column is text, so the encoder is unused. Name one with {option('text')}.")
         return self
 
     @property
@@ -141,8 +148,8 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def classes_(self) -> np.ndarray:
         return self._model.classes
 
-    def _scores(self, X: Any) -> Scores:
-        scoring, parts = Scoring(self._model), []
+    def _scores(self, X: Any, remember: bool = False) -> Scores:
+        scoring, parts = Scoring(self._model, remember=remember), []
         for predictions in scoring([self._model.schema.table(X)]):
             if problems := predictions.remarks.unreadable:
                 raise InputError(next(iter(problems.values())))
@@ -201,7 +208,8 @@ class BaseClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. Labels may take any form that `fit` accepts."""
         data = Labelled([(X, y, sample_weight)], self._model.schema.table, self.classes_).whole()
-        right = self._answers(data.table).prediction == match_labels(data.labels, self.classes_)
+        answers = self._model.promise.thresholds.decide(self._scores(data.table, remember=True))
+        right = answers.prediction == match_labels(data.labels, self.classes_)
         return float(np.average(right, weights=normalised(data.weights)))
 
     def calibrate(

@@ -8,7 +8,8 @@ import numpy as np
 
 from polytome import gp
 from polytome.errors import InputError
-from polytome.estimators.tables import Names, TableClassifier, inducing_count
+from polytome.estimators.columns import Names
+from polytome.estimators.tables import TableClassifier, inducing_count
 from polytome.families.gp import INFERENCES, KERNELS, GPFamily, GPRecipe
 from polytome.families.gp_member import GPMember
 from polytome.inputs.base import Kind
@@ -50,6 +51,7 @@ class GPClassifier(TableClassifier):
         text: Names = None,
         text_encoder: str | None = None,
         time: str | int | None = None,
+        image: Names = None,
         missing: Any = None,
         inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,

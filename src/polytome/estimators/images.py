@@ -9,18 +9,18 @@ from typing import Any
 
 from sklearn.base import clone
 
-from polytome import limits
 from polytome.data.frames import as_photo_table
 from polytome.data.table import Table
-from polytome.errors import InputError, listed, note
+from polytome.errors import InputError, listed, note, option
 from polytome.estimators.base import BaseClassifier
-from polytome.estimators.tables import TableClassifier
-from polytome.inputs.photo import PhotoKind
-from polytome.inputs.photo_features import FEATURES
+from polytome.estimators.columns import Names
+from polytome.estimators.photo_choices import PhotoChoices
+from polytome.estimators.tables import Classifier, TableClassifier
+from polytome.inputs.base import Kind
 from polytome.inputs.pretrained import DEFAULT_BACKBONE, backbone_name
 from polytome.inputs.recognition import ColumnChoices
 from polytome.model.fitted import Settings
-from polytome.runtime.settings import one_of, positive_or_none, whole_number
+from polytome.runtime.settings import one_of, positive_or_none
 from polytome.training import recipes
 from polytome.training.examples import Examples
 
@@ -35,6 +35,9 @@ def _is_default(name: str, value: Any) -> bool:
 class ImageClassifier(BaseClassifier):
     """Takes image paths, or RGB or grey arrays of shape (n, height, width[, 3]).
 
+    It also takes a table with columns of paths, whose other columns are read beside the photos.
+    `region` is (left, top, right, bottom), in pixels or in shares of the frame.
+
     `features` lists any of 'backbone', 'colour', 'pixels' and 'autoencoder'. `classifier` goes on
     top: 'mlp', 'gp' or a table classifier; or it is 'cnn', a convolutional network that needs no
     features. 'auto' chooses from the images' size and number. `unlabelled` images help to train
@@ -45,6 +48,7 @@ class ImageClassifier(BaseClassifier):
     classifier: str | TableClassifier
     backbone: str | Path
     image_size: int | None
+    region: Any
     epochs: float | None
     unlabelled: Any
 
@@ -55,10 +59,20 @@ class ImageClassifier(BaseClassifier):
         *,
         backbone: str | Path = DEFAULT_BACKBONE,
         image_size: int | None = None,
+        region: Any = None,
         epochs: float | None = None,
         unlabelled: Any = None,
         folds: int | None = None,
         cv: Any = None,
+        ignore: Names = None,
+        categorical: Names = None,
+        use: Names = None,
+        text: Names = None,
+        text_encoder: str | None = None,
+        time: str | int | None = None,
+        image: Names = None,
+        missing: Any = None,
+        inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,
         max_error: Any = None,
         max_miss: Any = None,
@@ -72,7 +86,7 @@ class ImageClassifier(BaseClassifier):
         self._store(locals())
 
     def table_of(self, X: Any) -> Table:
-        return as_photo_table(X)
+        return self.prepared(as_photo_table(X))
 
     def _shared_parameters(self) -> dict[str, Any]:
         """A table classifier's own policy, weights and seed count, unless these are set too."""
@@ -95,59 +109,36 @@ class ImageClassifier(BaseClassifier):
         private = {"backbone": backbone_name(self.backbone), "unlabelled": None}
         return dataclasses.replace(settings, parameters=settings.parameters | private)
 
-    def _choose(self, n_images: int, side: int) -> tuple[tuple[str, ...], str]:
-        """The sets of features, of which a convolutional network has none, and the reason."""
-        names = [self.features] if isinstance(self.features, str) else list(self.features)
-        if names != ["auto"]:
-            if self.classifier == "cnn" or not names:
-                raise InputError(
-                    "Name features, or the convolutional network, which needs none; not both."
-                )
-            return tuple(one_of("features", name, FEATURES) for name in dict.fromkeys(names)), ""
-        if self.classifier == "cnn":
-            return (), ""
-        if self.backbone != DEFAULT_BACKBONE:
-            return recipes.WITH_A_BACKBONE, ""
-        reason = f", chosen for {n_images:,} images of about {side} pixels"
-        return recipes.photo_features(n_images, side, self.classifier == "auto"), reason
-
-    def _kind(self, table: Table, seed: int) -> PhotoKind:
-        if not table.photos:
-            raise InputError(f"{table.title} holds no photos. Fit a Classifier to a table.")
-        side = next(iter(table.photos.values())).typical_side()
-        features, reason = self._choose(len(table), side)
-        if self.unlabelled is not None and "autoencoder" not in features:
-            raise InputError(
-                "Only the autoencoder learns from unlabelled images. Add it to the features."
-            )
-        size = recipes.photo_size(features, side)
-        if self.image_size is not None:
-            span = 28 if "backbone" in features else 4, limits.IMAGE_SIDE if features else 256
-            size = whole_number("image_size", self.image_size, *span)
-        scenes = recipes.has_scenes(features, side)
-        return PhotoKind(features, size, str(self.backbone), reason, scenes, self.unlabelled, seed)
-
-    def _plan(self, features: Sequence[str], n_images: int, n_classes: int) -> recipes.Plan:
+    def _plan(self, features: Sequence[str], n_items: int, n_classes: int, has_cells: bool) -> Any:
         head, epochs = self.classifier, positive_or_none("epochs", self.epochs)
+        if head == "auto" and has_cells:
+            return recipes.beside_photos(Classifier(epochs=epochs).plan(n_items, n_classes))
         if not isinstance(head, TableClassifier):
             head = one_of("classifier", head, ("auto", "mlp", "gp", "cnn"))
-            return recipes.Plan(recipes.photo_families(features, head, n_images, epochs))
+            return recipes.Plan(recipes.photo_families(features, head, n_items, epochs))
         about_columns = ("ignore", "categorical", "use", "missing", "inputs")
         if unused := [name for name in about_columns if getattr(head, name) is not None]:
-            note(f"These are for a table's columns, and have no effect: {listed(unused)}.")
+            note(f"Inside an ImageClassifier, these have no effect: {listed(unused)}.")
         if epochs is not None and "epochs" in head.get_params():
             head = clone(head).set_params(epochs=epochs)
-        return head.plan(n_images, n_classes)
+        return head.plan(n_items, n_classes)
 
     def _recipe(
         self, examples: Examples, n_classes: int, seed: int
     ) -> tuple[ColumnChoices, recipes.Plan]:
-        kind, many = self._kind(examples.table, seed), len(examples) >= recipes.ONE_HOLDOUT_IMAGES
-        plan = dataclasses.replace(self._plan(kind.features, len(examples), n_classes), large=many)
-        # Class folders bring their label along, which must not be learned from.
-        label = examples.table.label_column
-        ignore = [label] if label is not None and label in examples.table.columns else []
-        return ColumnChoices(ignore, kinds=[kind], set_aside=examples.set_aside), plan
+        table, columns = examples.table, self._columns(examples)
+        unread = {*map(table.find, columns.ignore), *columns.set_aside}
+        if not (table := table.without(unread)).photos:
+            raise InputError(
+                f"{table.title} holds no photos. Name the column of their paths with "
+                f"{option('image')}, or fit a Classifier to a table."
+            )
+        has_cells = len(table.names) > len(table.photos)
+        choices = PhotoChoices(**{n: getattr(self, n) for n in PhotoChoices.__annotations__})
+        kind = choices.kind(table, len(table.names) == 1, seed)
+        plan = self._plan(kind.features, len(table), n_classes, has_cells)
+        many = len(table) >= recipes.ONE_HOLDOUT_IMAGES
+        return self._columns(examples, kind), dataclasses.replace(plan, large=many)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

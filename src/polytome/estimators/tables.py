@@ -1,7 +1,6 @@
 """What the classifiers for tables share, with the blend and the networks."""
 
 import abc
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -9,33 +8,26 @@ from typing import Any, Self
 import numpy as np
 
 from polytome.data.frames import as_table
-from polytome.data.options import missing_words
 from polytome.data.sparse_rows import as_sparse_table, is_wide_sparse
 from polytome.data.table import Table
-from polytome.errors import InputError, note, option
+from polytome.errors import InputError, option
 from polytome.estimators.base import BaseClassifier
+from polytome.estimators.columns import Names, as_names
+from polytome.estimators.photo_choices import PhotoChoices
 from polytome.families.base import Family
 from polytome.families.network import MLPFamily
 from polytome.inputs.base import Kind
-from polytome.inputs.pretrained import backbone_name
 from polytome.inputs.recognition import ColumnChoices
 from polytome.inputs.schema import Schema
-from polytome.inputs.sentence import Sentences
 from polytome.limits import INDUCING_POINTS
-from polytome.model.fitted import Settings
 from polytome.nn.mlp import ACTIVATIONS, MLPRecipe
 from polytome.runtime.context import Cluster, FitContext, Progress
 from polytome.runtime.settings import one_of, positive_or_none, whole_number
 from polytome.training import recipes
 from polytome.training.examples import Examples, Labelled
-from polytome.training.streaming import Survey, survey
+from polytome.training.streaming import survey
 
-Names = Sequence[str | int] | str | None
 _FEW_CLASSES = 30
-
-
-def _names(names: Names | int) -> Sequence[str | int]:
-    return () if names is None else [names] if isinstance(names, str | int) else names
 
 
 def _network(hidden_layer_sizes: Any, activation: str, epochs: float | None) -> MLPRecipe:
@@ -57,23 +49,14 @@ def inducing_count(n_inducing: int | None, n_rows: int) -> int | None:
 class TableClassifier(BaseClassifier):
     """Takes arrays, frames with text and blanks as they come, and what `polytome.read` gives."""
 
-    ignore: Names
-    categorical: Names
-    use: Names
-    text: Names
-    text_encoder: str | None
-    time: str | int | None
-    missing: Any
-    inputs: Sequence[Kind] | None
-
     @abc.abstractmethod
     def plan(self, n_rows: int, n_classes: int) -> recipes.Plan: ...
 
     def table_of(self, X: Any) -> Table:
-        chooses_columns = any(len(_names(n)) for n in (self.ignore, self.categorical, self.time))
+        chooses_columns = any(len(as_names(n)) for n in (self.ignore, self.categorical, self.time))
         if is_wide_sparse(X) and not chooses_columns:
             return as_sparse_table(X)
-        return as_table(X).with_missing(missing_words(self.missing))
+        return self.prepared(as_table(X))
 
     def _recipe(
         self, examples: Examples, n_classes: int, seed: int
@@ -84,25 +67,12 @@ class TableClassifier(BaseClassifier):
                 f"{len(examples):,} rows, so it looks like a measurement or an id. Give the column "
                 f"of classes as {option('y')}."
             )
-        names = (_names(self.ignore), _names(self.categorical), _names(self.use))
-        kinds: Any = [self.inputs] if hasattr(self.inputs, "recognise") else self.inputs or ()
-        choices = ColumnChoices(
-            *names, tuple(kinds), examples.set_aside, _names(self.text), self.time
-        )
-        if self.text_encoder is not None:
-            choices = dataclasses.replace(choices, text_kind=Sentences(str(self.text_encoder)))
-        return choices, self.plan(len(examples), n_classes)
-
-    def fit_survey(self, survey: Survey, context: FitContext) -> Self:
-        columns = super().fit_survey(survey, context).schema_.columns
-        if self.text_encoder is not None and not any(each.kind == "text" for each in columns):
-            note(f"No column is text, so the encoder is unused. Name one with {option('text')}.")
-        return self
-
-    def _settings(self, seed: int) -> Settings:
-        settings = super()._settings(seed)
-        settings.parameters["text_encoder"] = self.text_encoder and backbone_name(self.text_encoder)
-        return settings
+        plan = self.plan(len(examples), n_classes)
+        if not examples.table.photos:
+            return self._columns(examples), plan
+        photos = PhotoChoices(classifier="auto" if plan.adapts else self)
+        kind = photos.kind(examples.table, False, seed)
+        return self._columns(examples, kind), recipes.beside_photos(plan)
 
     def fit_batches(
         self,
@@ -172,6 +142,7 @@ class Classifier(TableClassifier):
         text: Names = None,
         text_encoder: str | None = None,
         time: str | int | None = None,
+        image: Names = None,
         missing: Any = None,
         inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,
@@ -226,6 +197,7 @@ class MLPClassifier(TableClassifier):
         text: Names = None,
         text_encoder: str | None = None,
         time: str | int | None = None,
+        image: Names = None,
         missing: Any = None,
         inputs: Sequence[Kind] | None = None,
         class_weight: Any = None,

@@ -17,7 +17,8 @@ from polytome.model.fitted import as_model
 from polytome.model.lengthscales import gp_members
 from polytome.runtime import atomic
 
-TOLERANCE = 1e-4
+TOLERANCE, BACKBONE_TOLERANCE = 1e-4, 1e-3
+"""A backbone runs in float32, which each runtime rounds in its own way."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def export_onnx(model: Any, path: str | Path) -> Check:
     arrays = [block[: min(map(len, probes))] for block in probes]
     feed = fed(model.schema, arrays)
     expected, largest = model.promise.thresholds.decide(model.runner(arrays)), 0.0
+    tolerance = BACKBONE_TOLERANCE if model.layout.detail_sets else TOLERANCE
     for rows in (slice(None), slice(1)):
         probabilities, _, decisions = session.run(
             OUTPUTS[:3], {name: v[rows] for name, v in feed.items()}
@@ -55,7 +57,7 @@ def export_onnx(model: Any, path: str | Path) -> Check:
             np.maximum(largest, np.abs(probabilities - expected.probabilities[rows]).max())
         )
         agree = (decisions == np.array(DECISIONS)[expected.decision[rows]]).all()
-        if not (agree and largest <= TOLERANCE):
+        if not (agree and largest <= tolerance):
             raise InputError(
                 f"Nothing was written: ONNX Runtime's probabilities differ by {largest:.0e}"
                 f"{'' if agree else ', and so do its decisions'}. Please report this."

@@ -23,9 +23,20 @@ def _on_device(tree: Any) -> Any:
         return jax.device_put(tree)
 
 
-def _members(nodes: Nodes, model: Model, blocks: Sequence[str]) -> list[str]:
+def _condensed(nodes: Nodes, model: Model) -> tuple[list[str], list[np.ndarray]]:
+    """Each block's values after any slow first step, with an example of them."""
+    blocks, values = gathered(nodes, model.schema), list(model.schema.blank_values(1))
+    for index, encoder in enumerate(model.predictor.encoders):
+        if encoder.condenser() is not None:
+            step, like = _on_device(encoder).condensed, values[index]
+            (blocks[index],) = nodes.call(lambda v, step=step: [step(v)], [blocks[index]], [like])
+            values[index] = np.zeros(jax.eval_shape(step, like).shape, np.float32)
+    return blocks, values
+
+
+def _members(nodes: Nodes, model: Model, blocks: Sequence[str], values: Sequence[Any]) -> list[str]:
     predictor = _on_device(dataclasses.replace(model.predictor, gaps=None))
-    return nodes.call(lambda *v: predictor(*v)[:2], blocks, model.schema.blank_values(1))
+    return nodes.call(lambda *v: predictor(*v)[:2], blocks, values)
 
 
 def _complete(nodes: Nodes, scores: Sequence[str], like: Scores) -> list[str]:
@@ -33,11 +44,15 @@ def _complete(nodes: Nodes, scores: Sequence[str], like: Scores) -> list[str]:
 
 
 def _with_gaps(
-    nodes: Nodes, model: Model, gaps: Gaps, blocks: Sequence[str], like: Scores
+    nodes: Nodes,
+    model: Model,
+    gaps: Gaps,
+    blocks: Sequence[str],
+    values: Sequence[Any],
+    like: Scores,
 ) -> list[str]:
     """As `Runner` does, only the rows that have gaps are drawn again."""
     encoders, add = _on_device(model.predictor.encoders), nodes.add
-    values = model.schema.blank_values(1)
     zero, one, end = (nodes.constant([n]) for n in (0, 1, 2**62))
     (worst,) = nodes.call(lambda *v: [gaps.find(encoders, v).max(axis=1)], blocks, values)
     rows, n_rows = add("Squeeze", add("NonZero", worst), zero), add("Shape", worst)
@@ -54,7 +69,7 @@ def _with_gaps(
         return [*blocks, *(nodes.constant(each, each.dtype) for each in rest)]
 
     inputs = nodes.choice(some, (extended, unchanged), [*values, *rest])
-    scores = _members(nodes, model, inputs[: len(blocks)])
+    scores = _members(nodes, model, inputs[: len(blocks)], values)
 
     def combined() -> list[str]:
         each = [np.stack([array] * DRAWS, axis=1) for array in like[:2]]
@@ -72,12 +87,12 @@ def _with_gaps(
 
 def build_graph(model: Model) -> onnx.ModelProto:
     nodes, predictor, n_classes = Nodes(), model.predictor, len(model.classes)
-    blocks = gathered(nodes, model.schema)
+    blocks, values = _condensed(nodes, model)
     like = Scores.complete(np.ones((1, n_classes)), np.ones(1))
     if predictor.gaps is None:
-        scores = _complete(nodes, _members(nodes, model, blocks), like)
+        scores = _complete(nodes, _members(nodes, model, blocks, values), like)
     else:
-        scores = _with_gaps(nodes, model, predictor.gaps, blocks, like)
+        scores = _with_gaps(nodes, model, predictor.gaps, blocks, values, like)
     thresholds = _on_device(model.promise.thresholds)
 
     def decide(probabilities: Any, *rest: Any) -> list[Any]:
@@ -97,7 +112,7 @@ def build_graph(model: Model) -> onnx.ModelProto:
     nodes.graph.input.extend(declared(model.schema))
     proto, facts = nodes.model, describe(model)
     proto.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
-    kept = ("classes", "policy", "columns", "image", "missing", "versions")
+    kept = ("classes", "policy", "columns", "image", "photo_columns", "missing", "versions")
     metadata = {name: json.dumps(facts[name]) for name in kept if name in facts}
     for column in model.schema.columns:
         metadata |= column.port(model.schema.missing).metadata

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper
 
 from polytome.export.bags import bag_feed, bag_input, bag_values
+from polytome.export.frames import FRAME_SHAPE, frames_feed, region_of
 from polytome.export.nodes import BATCH, INNER, Nodes, tensor_type
 from polytome.inputs.base import Input, Port
 from polytome.inputs.schema import Schema
@@ -31,6 +32,8 @@ def _declaration(column: Input, port: Port) -> tuple[int, list[Any]]:
     if port.bag is not None:
         dtype, shape = bag_input(port)
         return tensor_type(dtype), shape
+    if port.region is not None:
+        return tensor_type(column.dtype), [BATCH, *FRAME_SHAPE]
     dtype = column.dtype if port.codes is None else object
     return tensor_type(dtype), [BATCH, *column.blank(0).shape[1:]]
 
@@ -52,6 +55,8 @@ def fed(schema: Schema, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
             own = np.ascontiguousarray(part[:, 0] if each.width == 1 else part)
             if (port := each.port(schema.missing)).bag is not None:
                 own = bag_feed(own, port)
+            elif port.region is not None:
+                own = frames_feed(own, port.region)
             elif port.codes is not None:
                 text = {code: value for value, code in port.codes.items()}
                 own = np.array([text.get(code, "\tunseen") for code in own.tolist()], object)
@@ -78,6 +83,8 @@ def _coded(nodes: Nodes, text: str, port: Port) -> str:
 def _value(nodes: Nodes, name: str, column: Input, port: Port) -> str:
     if port.bag is not None:
         return bag_values(nodes, name, port)
+    if port.region is not None:
+        return region_of(nodes, name, port.region, column.blank(0).shape[1])
     if port.codes is not None:
         name = nodes.add("Cast", _coded(nodes, name, port), to=tensor_type(column.dtype))
     for number, meaning in port.replaced.items():

@@ -40,9 +40,9 @@ class Job:
         width = row.vectors.size + row.codes.size + row.terms.size
         return sample(self.train, max(most_cells // width, _ROWS_AT_ONCE), self.seed)
 
-    def held_out_logits(self, member: Callable[[Features], Any]) -> np.ndarray:
+    def held_out_logits(self, member: Callable[[Features], Any], size: int = _ROWS_AT_ONCE) -> Any:
         logits = [np.zeros((0, self.n_classes), np.float32)]
-        for batch in self.held_out.in_order(_ROWS_AT_ONCE):
+        for batch in self.held_out.in_order(size):
             logits.append(np.asarray(member(batch.features))[:, : self.n_classes])
         return np.concatenate(logits)
 
@@ -65,6 +65,8 @@ class Family(abc.ABC):
     """What one member is called."""
     copies: int = 1
     """How many members, with different seeds, share large data's one holdout."""
+    reads_details: bool = False
+    """Other families' rows come without `Features.details`, which are slow to gather."""
 
     def suits(self, layout: Layout) -> bool:
         """Whether these features give it anything to work with."""

@@ -180,7 +180,9 @@ class GPFamily(Family):
         space = Space(np.flatnonzero(~(layout.having(Role.RANK) & plain)).astype(np.int32))
         if not isinstance(recipe.kernel, str):
             return recipe.kernel, space
-        space = _stepped_ranks(layout, recipe.rank_steps) if recipe.rank_steps else space
+        # A fold's choice of the most telling features may hold no rank.
+        if recipe.rank_steps and self.suits(layout):
+            space = _stepped_ranks(layout, recipe.rank_steps)
         kind, entries = KERNELS[recipe.kernel], np.asarray(space.entries)
         metric = learn_metric(
             _Projected(job.train, space),

@@ -1,6 +1,7 @@
 """Training members that are neural networks."""
 
 import dataclasses
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,13 @@ from polytome.families.base import Family, Job, Trained
 from polytome.inputs.layout import Role
 from polytome.nn.convnet import ConvNet, ConvRecipe
 from polytome.nn.mlp import MLP, MLPRecipe
-from polytome.runtime.sources import sample
+from polytome.runtime.pacing import Pacer
+from polytome.runtime.sources import ArraySource, sample
 
 _JUDGING_CELLS = 20_000
 _FEWEST_JUDGES = 20
+_FOLDS_SHARING_THE_TIME = 3
+_TRIAL_PARTS = 5
 
 
 def _best(losses: np.ndarray, weights: np.ndarray) -> int:
@@ -78,13 +82,57 @@ class MLPFamily(Family):
         return fit_network(network, recipe.schedule(len(job.train)), job)
 
 
+def _afresh(job: Job) -> Job:
+    """Only a job's first network is resumed, as a later one's state has another shape."""
+    return dataclasses.replace(job, pacer=Pacer(job.pacer.deadline, job.pacer.essential))
+
+
 @dataclass(frozen=True)
 class ConvFamily(Family):
     recipe: ConvRecipe = dataclasses.field(default_factory=ConvRecipe)
     name: str = "convolutional network"
     copies: int = 2
 
-    def fit(self, job: Job) -> Trained:
+    def _fit(self, job: Job, recipe: ConvRecipe) -> Trained:
         images = sample(job.train, 4096, job.seed).features.pixels
-        network = ConvNet(images, job.train.class_weights(job.n_classes), self.recipe, job.seed)
-        return fit_network(network, self.recipe.schedule(len(job.train)), job)
+        network = ConvNet(images, job.train.class_weights(job.n_classes), recipe, job.seed)
+        return fit_network(network, recipe.schedule(len(job.train)), job)
+
+    def _choice(self, tried: list[Trained], job: Job, rows: np.ndarray) -> tuple[int, bool]:
+        """Which of the networks these held-out rows choose, and whether they want a larger."""
+        truth, last = job.held_out.subset(rows).compacted().data, np.inf
+        for index, each in enumerate(tried):
+            losses = tempered_losses(each.held_out_logits[rows], truth.labels, truth.weights)
+            loss = np.average(losses, weights=truth.weights)
+            if loss < self.recipe.easy_loss or loss > (1 - self.recipe.least_gain) * last:
+                return index - int(loss > last), False
+            last = loss
+        return len(tried) - 1, True
+
+    def _grown(self, job: Job) -> tuple[Trained, ConvRecipe]:
+        """Each half of the held-out rows is predicted by the size that the other half chose."""
+        start, judges = time.time(), [job.halves == 0, job.halves == 1, job.halves >= 0]
+        recipes, tried = [self.recipe], [self._fit(job, self.recipe)]
+        if self.recipe.epochs or min(rows.sum() for rows in judges) < _FEWEST_JUDGES:
+            return tried[0], self.recipe
+        seconds = (time.time() - start) * (1 if job.alone else _FOLDS_SHARING_THE_TIME)
+        for width, length in self.recipe.growths:
+            has_time = time.time() + seconds * width**2 * length < job.pacer.deadline
+            if has_time and any(self._choice(tried, job, rows)[1] for rows in judges):
+                recipes.append(self.recipe.grown(width, length))
+                tried.append(self._fit(_afresh(job), recipes[-1]))
+        one, other, both = (self._choice(tried, job, rows)[0] for rows in judges)
+        crossed = (tried[index].held_out_logits for index in (other, one))
+        logits = np.where(judges[0][:, None], *crossed)
+        return dataclasses.replace(tried[both], held_out_logits=logits), recipes[both]
+
+    def fit(self, job: Job) -> Trained:
+        count = len(job.train) // _TRIAL_PARTS
+        is_final = not len(job.held_out) and count >= 2 * _FEWEST_JUDGES and not self.recipe.epochs
+        if not (is_final and isinstance(job.train, ArraySource)):
+            return self._grown(job)[0]
+        # The member that is to see every row finds its size on some of them first.
+        rows = np.random.default_rng(job.seed).permutation(len(job.train))
+        train, held_out = job.train.subset(rows[count:]), job.train.subset(rows[:count])
+        trial = dataclasses.replace(job, train=train, held_out=held_out, halves=rows[:count] % 2)
+        return self._fit(_afresh(job), self._grown(trial)[1])

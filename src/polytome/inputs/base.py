@@ -47,6 +47,8 @@ class Port:
     """If given, the graph takes any number of terms for each item, and looks them up in this."""
     n_tokens: int = 0
     """So many numbers come before those terms, and are passed on as they are."""
+    region: tuple[float, ...] | None = None
+    """If given, the graph takes whole frames of any size, and cuts this part from them."""
     metadata: Mapping[str, str] = field(default_factory=dict)
     """What a program needs, to make the input."""
 
@@ -75,6 +77,14 @@ class Encoder(eqx.Module):
 
         None if there can be no such thing.
         """
+        return None
+
+    def condensed(self, values: Any) -> Any:
+        """The values after a slow first step. The encoder takes them in place of the originals."""
+        return values
+
+    def condenser(self) -> Callable[[np.ndarray, Any], np.ndarray] | None:
+        """If there is such a step: it, for NumPy arrays and a `FeatureCache` or None."""
         return None
 
     def second_reading(self, values: Any) -> tuple[Features, Any] | None:

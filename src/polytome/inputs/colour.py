@@ -7,7 +7,6 @@ from jax import Array
 _HUES, _SATURATIONS, _GREYS = 24, 4, 5
 _SIDE = 56
 _CENTRE_WIDTH = 0.2
-"""The item is usually near the middle, so pixels are weighted by a Gaussian of this width."""
 
 
 def _shares(position: Array, n_bins: int, circular: bool = False) -> Array:
@@ -15,6 +14,12 @@ def _shares(position: Array, n_bins: int, circular: bool = False) -> Array:
     centres = np.arange(n_bins, dtype=np.float32)[None, :, None]
     gap = jnp.abs(position[:, None, :] * (n_bins if circular else n_bins - 1) - centres)
     return jnp.maximum(1 - (jnp.minimum(gap, n_bins - gap) if circular else gap), 0)
+
+
+def central_weights(side: int) -> np.ndarray:
+    """For the places of a square, row by row: a Gaussian, as the item is often near the middle."""
+    bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, side, dtype=np.float32) / _CENTRE_WIDTH) ** 2)
+    return np.outer(bell, bell).ravel() / bell.sum() ** 2
 
 
 def colour_histogram(pixels: Array) -> Array:
@@ -38,8 +43,7 @@ def colour_histogram(pixels: Array) -> Array:
     # The offset keeps the noise of dark pixels from looking saturated.
     saturation = chroma / (value + 0.05)
     coloured = jnp.clip((saturation - 0.05) / 0.25, 0, 1)
-    bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, side, dtype=np.float32) / _CENTRE_WIDTH) ** 2)
-    weights = np.outer(bell, bell).reshape(1, -1) / bell.sum() ** 2
+    weights = central_weights(side)[None]
     tints = _shares(saturation, _SATURATIONS) * (weights * coloured)[:, None, :]
     colours = (tints @ _shares(hue, _HUES, circular=True).mT).reshape(n, _HUES * _SATURATIONS)
     greys = (_shares(value, _GREYS) * (weights * (1 - coloured))[:, None, :]).sum(axis=2)

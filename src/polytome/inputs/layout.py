@@ -43,6 +43,8 @@ class Layout:
     """For each input that gives terms. They are numbered straight through, each from a blank."""
     facets: np.ndarray | None = None
     """For each entry, which side of its origin it shows, such as a date's hour or its weekday."""
+    detail_sets: tuple[tuple[str, int], ...] = ()
+    """The name and size of each set of `Features.details`."""
 
     @classmethod
     def joined(cls, parts: Sequence["Layout"]) -> "Layout":
@@ -55,6 +57,7 @@ class Layout:
             tuple(size for part in parts for size in part.category_sizes),
             tuple(count for part in parts for count in part.term_counts),
             np.concatenate([part.ties % _MOST_FACETS for part in parts]),
+            tuple(each for part in parts for each in part.detail_sets),
         )
 
     @property

@@ -1,5 +1,7 @@
-"""Pixels to vectors, in sets that each get a weight of their own. Nothing here reads a label."""
+"""Photos to features, in sets that each get a weight of their own. Nothing here reads a label."""
 
+import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,50 +13,23 @@ from jax import Array
 
 from polytome.data.fingerprints import byte_digests
 from polytome.inputs.base import Encoder, Input
-from polytome.inputs.colour import colour_histogram
 from polytome.inputs.layout import Layout, Role
-from polytome.nn.autoencoder import CodeNetwork
+from polytome.inputs.photo_details import Look, Motifs, Seen, detail_sets
+from polytome.inputs.photo_extractors import (
+    Extraction,
+    Extractor,
+    batch_sizes,
+    in_batches,
+    is_pretrained,
+    seen_by,
+)
 from polytome.nn.backbones import Backbone
-from polytome.nn.convnet import unit_pixels
+from polytome.runtime.feature_cache import FeatureCache
 from polytome.runtime.sources import Features
 
-FEATURES = ("backbone", "colour", "pixels", "autoencoder")
-SMALL_SIDE = 32
-"""Raw pixels and the autoencoder see images averaged down to at most this size."""
 _PIXEL_COMPONENTS = 48
 _SET_VARIANCE = 64.0
 """Every set starts with this total variance, and so with an equal say."""
-
-
-def shrunk(pixels: Any) -> Any:
-    """uint8 images of at most `SMALL_SIDE`, by averaging square tiles."""
-    n, step = pixels.shape[0], -(-pixels.shape[1] // SMALL_SIDE)
-    side = pixels.shape[1] // step
-    if step == 1:
-        return pixels
-    tiles = pixels[:, : side * step, : side * step].reshape(n, side, step, side, step, 3)
-    return tiles.astype("float32").mean(axis=(2, 4)).round().astype("uint8")
-
-
-class Colour(eqx.Module):
-    def __call__(self, pixels: Array) -> Array:
-        return colour_histogram(pixels)
-
-
-class Pixels(eqx.Module):
-    def __call__(self, pixels: Array) -> Array:
-        x = unit_pixels(shrunk(pixels), 3)
-        return x.reshape(x.shape[0], x.shape[1] * x.shape[2] * 3)
-
-
-class Code(eqx.Module):
-    network: CodeNetwork
-
-    def __call__(self, pixels: Array) -> Array:
-        return self.network(shrunk(pixels))
-
-
-Extractor = Backbone | Colour | Pixels | Code
 
 
 class Scaling(eqx.Module):
@@ -66,6 +41,10 @@ class Scaling(eqx.Module):
     def __call__(self, features: Any) -> Any:
         centred = features - self.mean[None]
         return centred @ self.projection if self.projection.ndim else centred * self.projection
+
+    @property
+    def size(self) -> int:
+        return self.projection.shape[1] if self.projection.ndim else len(self.mean)
 
 
 def _fit_scaling(features: np.ndarray, name: str) -> Scaling:
@@ -81,74 +60,106 @@ def _fit_scaling(features: np.ndarray, name: str) -> Scaling:
     return Scaling(mean, np.asarray(projection * np.sqrt(_SET_VARIANCE / spread), np.float32))
 
 
-def _feature_sets(extractors: Sequence[Extractor], pixels: Array) -> list[Array]:
-    return jax.tree.leaves([each(pixels) for each in extractors])
+def _rows(scalings: Sequence[Scaling], motifs: Sequence[Motifs], seen: Sequence[Seen]) -> Array:
+    """Each image's vectors, and then its details."""
+    sets = (own for each in seen for own in each.vectors)
+    scaled = [scale(own) for scale, own in zip(scalings, sets, strict=True)]
+    return jnp.concatenate([*scaled, *detail_sets(seen, motifs).values()], axis=1)
+
+
+_compiled_rows = jax.jit(_rows)
+
+
+def _each_image(values: Any) -> Any:
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
 class PhotoEncoder(Encoder):
-    """For (items, 1, size, size, 3) uint8 RGB."""
+    """For (items, views, size, size, 3) uint8 RGB, or what `condensed` makes of that."""
 
     extractors: tuple[Extractor, ...]
     scalings: tuple[Scaling, ...]
     keeps_pixels: bool = eqx.field(static=True)
     """For a convolutional network, which reads them itself."""
+    motifs: tuple[Motifs, ...] = ()
 
-    def __call__(self, values: Array) -> Features:
-        pixels = values[:, 0]
-        sets = _feature_sets(self.extractors, pixels)
-        scaled = [scale(each) for scale, each in zip(self.scalings, sets, strict=True)]
-        kept = pixels if self.keeps_pixels else None
-        return Features.of(jnp.concatenate(scaled, axis=1), pixels=kept)
+    def condensed(self, values: Any) -> Any:
+        if values.ndim == 3:
+            return values
+        seen = [seen_by(each, _each_image(values)) for each in self.extractors]
+        rows = _rows(self.scalings, self.motifs, seen)
+        return rows.reshape(*values.shape[:2], rows.shape[1])
+
+    def __call__(self, values: Any) -> Features:
+        rows, end = self.condensed(values), sum(each.size for each in self.scalings)
+        vectors, details = (
+            part.reshape(part.shape[0], part.shape[1] * part.shape[2])
+            for part in (rows[:, :, :end], rows[:, :, end:])
+        )
+        pixels = values[:, 0] if self.keeps_pixels and values.ndim > 3 else None
+        return Features.of(vectors, pixels=pixels, details=details if details.shape[1] else None)
+
+    def condenser(self) -> "Condenser | None":
+        return Condenser(self) if any(map(is_pretrained, self.extractors)) else None
 
     def identities(self, values: np.ndarray) -> np.ndarray:
         return byte_digests(values)
 
+    def units(self, inputs: Sequence[Input]) -> np.ndarray:
+        return np.ones(len(inputs) * len(self.scalings))
+
     def probes(self, inputs: Sequence[Input], random: np.random.Generator) -> np.ndarray:
         size = inputs[0].blank(0).shape[1]
-        blocks, places = (
-            random.integers(0, 256, (6, 4, 4, 3), np.uint8),
-            np.arange(size) * 4 // size,
-        )
-        return blocks[:, places][:, :, places][:, None]
+        blocks = random.integers(0, 256, (6, len(inputs), 4, 4, 3), np.uint8)
+        places = np.arange(size) * 4 // size
+        return blocks[:, :, places][:, :, :, places]
 
     @property
     def batch_sizes(self) -> tuple[int, ...]:
         return batch_sizes(self.extractors)
 
-    def unscaled(self, vectors: np.ndarray, index: int) -> np.ndarray:
-        """An unprojected set of features, as its extractor gave them."""
-        sizes = [
-            len(s.mean) if not s.projection.ndim else s.projection.shape[1] for s in self.scalings
-        ]
-        scaling, start = self.scalings[index], sum(sizes[:index])
-        return vectors[:, start : start + sizes[index]] / scaling.projection + scaling.mean
+
+class Condenser:
+    """`PhotoEncoder.condensed` on NumPy arrays, in steps between which a cache can stand."""
+
+    def __init__(self, encoder: PhotoEncoder, extraction: Extraction | None = None):
+        self._encoder, self._extraction = encoder, extraction or Extraction(encoder.extractors)
+
+    @functools.cached_property
+    def _finish(self) -> Any:
+        parts = jax.device_put((self._encoder.scalings, self._encoder.motifs))
+        return functools.partial(_compiled_rows, *parts)
+
+    def finished(self, seen: Sequence[Seen], n_views: int, size: int = 0) -> np.ndarray:
+        rows = in_batches(self._finish, seen, size or self._encoder.batch_sizes[-1])
+        return rows.reshape(-1, n_views, rows.shape[1])
+
+    def __call__(self, values: np.ndarray, cache: FeatureCache | None) -> np.ndarray:
+        # What is cached is always computed in batches of one size, so that it is always the same.
+        images, sizes = _each_image(values), self._encoder.batch_sizes
+        size = sizes[0] if len(images) == 1 and cache is None else sizes[-1]
+        return self.finished(self._extraction(images, size, cache), values.shape[1], size)
 
 
-def batch_sizes(extractors: Sequence[Extractor]) -> tuple[int, ...]:
-    """On a CPU, a backbone is fastest on a few images, whose activations stay in the cache."""
-    if not any(isinstance(each, Backbone) for each in extractors):
-        return 1, 16, 128
-    return (1, 4) if jax.default_backend() == "cpu" else (1, 32)
-
-
-@jax.jit
-def extract(extractors: tuple[Extractor, ...], pixels: Array) -> list[Array]:
-    with jax.default_matmul_precision("highest"):
-        return _feature_sets(extractors, pixels)
+def _vector_names(extractors: Mapping[str, Extractor], seen: Sequence[Seen]) -> list[str]:
+    names: list[str] = []
+    for (key, each), own in zip(extractors.items(), seen, strict=True):
+        backbone = each.backbone if isinstance(each, Look) else each
+        if isinstance(backbone, Backbone):
+            names += backbone.network.OUTPUTS
+        else:
+            names += [key] * len(own.vectors)
+    return names
 
 
 def fit_photo_encoder(
-    extractors: Mapping[str, Extractor], sample: Sequence[np.ndarray], keeps_pixels: bool
+    extractors: Mapping[str, Extractor], seen: Sequence[Seen], keeps_pixels: bool
 ) -> tuple[PhotoEncoder, Layout]:
-    """`sample` holds each set's features for some images."""
-    names = tuple(
-        name
-        for key, each in extractors.items()
-        for name in (each.network.OUTPUTS if isinstance(each, Backbone) else [key])
-    )
+    """From what the extractors saw in some images. The layout is that of one view."""
+    names, sample = _vector_names(extractors, seen), [v for each in seen for v in each.vectors]
     scalings = tuple(map(_fit_scaling, sample, names))
-    sizes = [scale(features[:1]).shape[1] for scale, features in zip(scalings, sample, strict=True)]
-    origins = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    motifs = tuple(Motifs.learn(own) for each in seen for own in each.maps)
+    origins = np.repeat(np.arange(len(scalings), dtype=np.int32), [s.size for s in scalings])
     # By each set's own size and not its spread, so that a set of one colour notices another.
     weights = [
         np.sqrt(features.var(axis=0).sum() / max((features**2).sum(axis=1).mean(), 1e-12)) + 0.01
@@ -157,5 +168,8 @@ def fit_photo_encoder(
     # A backbone's further outputs help to classify, but its first is the measure of novelty.
     weights = [weight * (name in extractors) for weight, name in zip(weights, names, strict=True)]
     roles = np.full(len(origins), Role.PLAIN, np.int8)
-    layout = Layout(roles, origins, names, np.array(weights, np.float32)[origins])
-    return PhotoEncoder(tuple(extractors.values()), scalings, keeps_pixels), layout
+    layout = Layout(roles, origins, tuple(names), np.array(weights, np.float32)[origins])
+    details = jax.eval_shape(detail_sets, seen, motifs)
+    sets = tuple((name, own.shape[1]) for name, own in details.items())
+    encoder = PhotoEncoder(tuple(extractors.values()), scalings, keeps_pixels, motifs)
+    return encoder, dataclasses.replace(layout, detail_sets=sets)

@@ -15,7 +15,11 @@ from polytome.nn.backbones import Backbone, build_backbone
 from polytome.nn.bert import Bert
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
+COMPANION = "timm/mobilenetv3_large_100.ra_in1k"
+"""Runs beside the default backbone. It is ten times quicker, and sees finer textures."""
 PINNED_REVISIONS = {
+    COMPANION: "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     DEFAULT_BACKBONE: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",

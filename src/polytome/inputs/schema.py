@@ -43,18 +43,44 @@ class Schema:
     def bytes_per_item(self) -> int:
         return sum(each.blank(1).nbytes for each in self.columns)
 
+    @functools.cached_property
+    def file_names(self) -> list[str]:
+        return [each.name for each in self.columns if each.is_file]
+
     def table(self, X: Any) -> Table:
         """Whatever a program passed, with the model's own words for a blank."""
-        return self.columns[0].table_of(X).with_missing(self.missing)
+        return self.with_photos(self.columns[0].table_of(X).with_missing(self.missing))
 
-    def check_source(self, has_files: bool, title: object) -> None:
-        if self.reads_files != has_files:
-            what = "tables: give a table" if has_files else "images: give an image or a folder"
+    def with_photos(self, table: Table) -> Table:
+        """With the columns that the model reads as photos opened as such."""
+        names = self.locate(table) if self.reads_files else {}
+        return table.with_photos(names[name] for name in self.file_names)
+
+    def check_source(self, is_folder: bool, title: object) -> None:
+        """A folder of images has no other columns."""
+        if is_folder and not (self.reads_files and len(self.columns) == 1):
+            names = listed(each.name for each in self.columns)
+            what = f"{names}: give a table of them" if self.reads_files else "tables: give a table"
             raise InputError(f"The model reads {what}, and not {title}.")
+
+    def _lone_photo(self, table: Table) -> str:
+        """A model that reads nothing else takes its photos under any name."""
+        if found := table.match(self.columns[0].name):
+            return found
+        names = list(table.photos or table.photo_columns())
+        if len(names) != 1:
+            raise InputError(
+                f"The model reads images: give an image, a folder, or a table with one column of "
+                f"their paths. {table.title} has {listed(names) if names else 'no such column'}."
+            )
+        return names[0]
 
     def locate(self, table: Table, reader: str = "the model") -> dict[str, str]:
         """The table's name for each column that the model needs."""
-        self.check_source(bool(table.photos), table.title)
+        is_bare = len(table.photos) == 1 and not table.columns
+        self.check_source(is_bare or table.files is not None, table.title)
+        if self.reads_files and len(self.columns) == 1:
+            return {self.columns[0].name: self._lone_photo(table)}
         if self.named and table.named:
             return self.locate_names(table.names, table.title, reader)
         if len(table.names) != len(self.all_names):

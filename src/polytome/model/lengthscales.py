@@ -1,7 +1,10 @@
 """What a model's Gaussian processes learned about each input."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from polytome.families.details import DetailMember, named_sets
 from polytome.families.gp_member import GPMember
 from polytome.inputs.layout import Layout, Role
 from polytome.model.fitted import Model
@@ -29,13 +32,20 @@ def lengthscales(model: Model) -> dict[str, float]:
     return dict(zip(layout.origin_names, lengths.tolist(), strict=True))
 
 
+def _largest_first(names: Iterable[str], shares: np.ndarray) -> dict[str, float]:
+    return dict(sorted(zip(names, shares.tolist(), strict=True), key=lambda pair: -pair[1]))
+
+
 def feature_shares(
     ensembles: tuple[Ensemble, ...], layout: Layout, vectors: np.ndarray
 ) -> dict[str, float]:
     """Each set of features' share of the squared distance that the GPs learned."""
+    for member in (each for own in ensembles for each in own.stacks):
+        if isinstance(member, DetailMember):
+            return _largest_first(named_sets(layout), member.shares.mean(axis=0))
     members, spread = gp_members(ensembles), vectors.var(axis=0)
     if not members or members[0].space.projection is None:
         return {}
     totals = [np.bincount(layout.origins, spread * m.relevance(len(spread)) ** 2) for m in members]
-    shares = np.mean([total / max(total.sum(), 1e-30) for total in totals], axis=0).tolist()
-    return dict(sorted(zip(layout.origin_names, shares, strict=True), key=lambda pair: -pair[1]))
+    shares = np.mean([total / max(total.sum(), 1e-30) for total in totals], axis=0)
+    return _largest_first(layout.origin_names, shares)

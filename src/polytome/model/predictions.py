@@ -107,7 +107,8 @@ class Predictions:
             frame = frame.select(pl.when(pl.Series(self.readable)).then(pl.all()))
             frame = frame.with_columns(pl.col(k).fill_null(v) for k, v in _UNREADABLE.items())
         leading = item_column(self.items)
-        kept = list(dict.fromkeys(map(self.items.find, keep)))
+        paths = [name for name in self.items.photos if name in self.items.columns]
+        kept = list(dict.fromkeys([*paths, *map(self.items.find, keep)]))
         for name in kept:
             renamed = name
             while renamed in leading or renamed in fields or (renamed != name and renamed in kept):

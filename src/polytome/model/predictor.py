@@ -18,6 +18,7 @@ from polytome.inputs.base import Encoder
 from polytome.model.gaps import DRAWS, Gaps
 from polytome.model.novelty import Novelty
 from polytome.runtime.cache import compilation_cache
+from polytome.runtime.feature_cache import FeatureCache
 from polytome.runtime.shapes import padded
 from polytome.runtime.sources import Features
 from polytome.runtime.threads import two_at_a_time
@@ -122,6 +123,7 @@ class Runner:
         self._predictor, self._compiled = predictor, set[tuple[int, bool]]()
         with jax.enable_x64(True):
             self._members = jax.device_put(dataclasses.replace(predictor, gaps=None, retuning=None))
+        self._condensers = [encoder.condenser() for encoder in self._members.encoders]
 
     def shape(self, values: Sequence[np.ndarray]) -> tuple[int, ...]:
         """Of the probabilities, without computing them."""
@@ -147,8 +149,17 @@ class Runner:
         blocks = [first, *two_at_a_time(block, range(size, n, size))]
         return list(map(np.concatenate, zip(*blocks, strict=True)))
 
-    def placed(self, values: Sequence[np.ndarray], with_places: bool) -> tuple[Scores, Any]:
+    def _condensed(self, values: Sequence[np.ndarray], cache: FeatureCache | None) -> list[Any]:
+        """Done first, so that the draws for an item's gaps do not each run a backbone."""
+        with compilation_cache():
+            pairs = zip(self._condensers, values, strict=True)
+            return [block if step is None else step(block, cache) for step, block in pairs]
+
+    def placed(
+        self, values: Sequence[np.ndarray], with_places: bool, cache: FeatureCache | None = None
+    ) -> tuple[Scores, Any]:
         """Also the items' places, if they are asked for."""
+        values = self._condensed(values, cache) if any(self._condensers) else values
         probabilities, novelty, *places = self._whole(values, with_places)
         scores, predictor = Scores.complete(probabilities, novelty), self._predictor
         # Through the classes: Equinox takes a tenth of one row's time to bind a method.

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from polytome.inputs.schema import Values
 from polytome.model.fitted import Model
 from polytome.model.predictions import Identities, Predictions
 from polytome.runtime.context import Cluster, Progress, no_progress
+from polytome.runtime.feature_cache import FeatureCache
 from polytome.runtime.threads import two_at_a_time
 
 Tag = TypeVar("Tag")
@@ -37,9 +39,9 @@ def _read(model: Model, table: Table) -> _Read:
     return model.schema.read(table, model.schema.locate(table, model.settings.name))
 
 
-def _score(model: Model, identify: bool, read: _Read) -> _Scored:
+def _score(model: Model, identify: bool, read: _Read, cache: FeatureCache | None = None) -> _Scored:
     values, remarks = read
-    scores, places = model.runner.placed(values, identify)
+    scores, places = model.runner.placed(values, identify, cache)
     return scores, remarks, Identities(model.fingerprints(values), places) if identify else None
 
 
@@ -56,10 +58,16 @@ class Scoring:
         promise: Promise | None = None,
         *,
         identify: bool = False,
+        remember: bool = False,
         cluster: Cluster | None = None,
         progress: Progress | None = None,
     ):
-        """With `identify`, the predictions carry their items' identities."""
+        """With `identify`, the predictions carry their items' identities.
+
+        With `remember`, photos go through the feature cache. That is for labelled ones, which are
+        likely to come again.
+        """
+        self._cache = FeatureCache(time.time()) if remember and model.schema.reads_files else None
         self._model, self._how, self._promise = model, (model, identify), promise or model.promise
         self._cluster, self._progress = cluster, progress or no_progress
         self.remarks = Remarks()
@@ -71,7 +79,7 @@ class Scoring:
         read = functools.partial(_read, self._model)
         # Files are decoded while the model runs on the ones before.
         reads = (two_at_a_time if self._model.schema.reads_files else map)(read, parts)
-        return (_score(*self._how, each) for each in reads)
+        return (_score(*self._how, each, self._cache) for each in reads)
 
     def tagged(
         self, batches: Iterable[tuple[Tag, Table]]
@@ -82,7 +90,7 @@ class Scoring:
 
         def parts() -> Iterator[Table]:
             for tag, table in batches:
-                for index, part in enumerate(table.parts(size)):
+                for index, part in enumerate(self._model.schema.with_photos(table).parts(size)):
                     waiting.append((tag, index * size, len(table), part))
                     yield part
 

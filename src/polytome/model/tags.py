@@ -6,7 +6,7 @@ keeps its old name in `stored_names`. Any other change needs a migration.
 
 from polytome import gp
 from polytome.decisions import calibration, evidence, policy, promise, thresholds
-from polytome.families import forest, gp_member, linear, selection
+from polytome.families import details, forest, gp_member, linear, selection
 from polytome.inputs import (
     bag,
     boolean,
@@ -19,6 +19,8 @@ from polytome.inputs import (
     number,
     number_encoder,
     photo,
+    photo_details,
+    photo_extractors,
     photo_features,
     schema,
     sentence,
@@ -26,7 +28,18 @@ from polytome.inputs import (
     text,
 )
 from polytome.model import fitted, gaps, novelty, predictor
-from polytome.nn import autoencoder, backbones, bert, convnet, layers, mlp, resnet, transformer, vit
+from polytome.nn import (
+    autoencoder,
+    backbones,
+    bert,
+    convnet,
+    layers,
+    mlp,
+    mobilenet,
+    resnet,
+    transformer,
+    vit,
+)
 from polytome.runtime.archive import Tags
 
 TAGS = Tags(
@@ -69,9 +82,15 @@ TAGS = Tags(
         "encoder.categories": category.CategoryEncoder,
         "encoder.photos": photo_features.PhotoEncoder,
         "photo.scaling": photo_features.Scaling,
-        "photo.colour": photo_features.Colour,
-        "photo.pixels": photo_features.Pixels,
-        "photo.code": photo_features.Code,
+        "photo.colour": photo_extractors.Colour,
+        "photo.pixels": photo_extractors.Pixels,
+        "photo.code": photo_extractors.Code,
+        "photo.look": photo_details.Look,
+        "photo.fine_look": photo_details.FineLook,
+        "photo.motifs": photo_details.Motifs,
+        "member.details": details.DetailMember,
+        "nn.mobilenet": mobilenet.MobileNet,
+        "nn.mobilenet.block": mobilenet.InvertedBlock,
         "photo.backbone": backbones.Backbone,
         "nn.dense": layers.Dense,
         "nn.convolution": layers.Convolution,

@@ -14,12 +14,12 @@ _CLASSES_NAMED = 5
 
 def inputs_in_words(model: Model) -> str:
     counts, columns = model.training.class_counts, model.schema.columns
-    files = "".join(f" {each.in_words()}" for each in columns if each.is_file)
-    kinds = Counter(each.kind for each in columns if not each.is_file)
+    files = next((f" {each.in_words()}" for each in columns if each.is_file), "")
+    kinds = Counter(each.kind for each in columns if not files or len(columns) > 1)
     listing = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     label = "" if model.target is None or not kinds else f" in {model.target!r}"
     having = f", with {counted(kinds.total(), 'column')} ({listing})" if kinds else ""
-    items = counted(int(counts.sum()), "image" if files else "row")
+    items = counted(int(counts.sum()), "row" if kinds else "image")
     return f"{items} of {len(counts)} classes{label}{having}.{files}"
 
 
@@ -32,7 +32,10 @@ def estimate_in_words(model: Model) -> str:
 
 def column_rows(model: Model) -> list[tuple[str, str, str]]:
     """Each column's name, kind and conventions, and then those that were left out."""
-    used = [(each.name, each.kind, each.in_words()) for each in model.schema.columns]
+    used = [
+        (each.name, each.kind, "" if each.is_file else each.in_words())
+        for each in model.schema.columns
+    ]
     return used + [(name, "left out", reason) for name, reason in model.schema.left_out]
 
 

@@ -11,27 +11,32 @@ import numpy as np
 from jax import Array
 
 from polytome.errors import InputError, listed, option
+from polytome.nn.layers import Layers
+from polytome.nn.mobilenet import MobileNet
 from polytome.nn.resnet import ResNet
 from polytome.nn.vit import VisionTransformer
 
-# A new backbone is a class with `from_weights`, `__call__`, and:
-# - `OUTPUTS`, which names what it gives;
+# A new backbone is a class with `from_weights`, `__call__`, which gives `Layers`, and:
+# - `OUTPUTS`, which names its vectors;
 # - `MARK`, a weight that only it has;
 # - `SPARE`, a pattern for the weights that features do not need, such as a classifier's;
 # - `differences`, which says what a model's settings ask for that the class does not do.
-ARCHITECTURES = (VisionTransformer, ResNet)
+ARCHITECTURES = (VisionTransformer, ResNet, MobileNet)
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 class Backbone(eqx.Module):
-    network: VisionTransformer | ResNet
+    network: Any
     mean: tuple[float, ...] = eqx.field(static=True, default=_IMAGENET_MEAN)
     deviation: tuple[float, ...] = eqx.field(static=True, default=_IMAGENET_DEVIATION)
     """Of red, green and blue from 0 to 1, as the network was trained."""
 
     def __call__(self, pixels: Array) -> tuple[Array, ...]:
-        """Groups of features, from (n, size, size, 3) uint8 RGB."""
+        return self.layers(pixels)[0]
+
+    def layers(self, pixels: Array) -> Layers:
+        """From (n, size, size, 3) RGB, of 0 to 255."""
         mean, deviation = (np.array([[[each]]], np.float32) for each in (self.mean, self.deviation))
         return self.network((pixels.astype(jnp.float32) / 255 - mean) / deviation)
 
@@ -51,10 +56,10 @@ class _Weights(dict[str, np.ndarray]):
         return super().__getitem__(name).astype(np.float32, copy=False)
 
 
-def _network(weights: _Weights, size: int, config: Mapping[str, Any]) -> VisionTransformer | ResNet:
+def _network(weights: _Weights, size: int, config: Mapping[str, Any]) -> Any:
     kind = next((kind for kind in ARCHITECTURES if kind.MARK in weights), None)
     if kind is None:
-        raise ValueError("its weights are named like neither a DINOv2's nor a ResNet's")
+        raise ValueError("its weights are named like neither a DINOv2's, ResNet's nor MobileNet's")
     network = kind.from_weights(weights, size)
     if unused := sorted(name for name in weights.unused if not re.fullmatch(kind.SPARE, name)):
         raise ValueError(f"it has layers that Polytome would leave out ({listed(unused, 3)})")
@@ -90,6 +95,6 @@ def build_backbone(
     except (TypeError, ValueError) as error:
         raise InputError(
             f"This backbone cannot be run as its makers trained it, because {error}. With "
-            f"{option('backbone')}, name a DINOv2 like facebook/dinov2-small or a plain ResNet "
-            "like timm/resnet18.a1_in1k."
+            f"{option('backbone')}, name a DINOv2 like facebook/dinov2-small, a plain ResNet "
+            "like timm/resnet18.a1_in1k, or timm/mobilenetv3_large_100.ra_in1k."
         ) from error

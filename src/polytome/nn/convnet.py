@@ -1,7 +1,7 @@
 """A convolutional network for small images, trained from scratch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,20 @@ class ConvRecipe:
     weight_decay: float = 0.1
     passes: float = 2.0
     fewest_steps: int = 600
+    growths: tuple[tuple[int, int], ...] = ((2, 2), (2, 6))
+    """The widths and lengths, as multiples, to try in turn for images harder than digits."""
+    easy_loss: float = 0.1
+    least_gain: float = 0.1
+    """It grows while the held-out loss is above the first, and last fell by this share."""
+
+    def grown(self, width: int, length: int) -> "ConvRecipe":
+        return replace(
+            self,
+            channels=tuple(width * each for each in self.channels),
+            dense_size=width * self.dense_size,
+            passes=length * self.passes,
+            fewest_steps=length * self.fewest_steps,
+        )
 
     def schedule(self, n_images: int) -> Schedule:
         size = self.batch_size if n_images > 5000 else self.batch_size // 4

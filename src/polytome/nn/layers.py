@@ -2,6 +2,7 @@
 
 import abc
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -15,6 +16,8 @@ from polytome.runtime.shapes import bucket, padded
 from polytome.runtime.sources import Features
 
 Weights = np.ndarray | Array
+Layers = tuple[tuple[Array, ...], tuple[Array, ...]]
+"""What a backbone gives: its vectors, and (n, height, width, channels) maps, shallowest first."""
 
 
 def _hashed(x: Array) -> Array:
@@ -87,6 +90,15 @@ class Convolution(eqx.Module):
             x, jnp.asarray(self.weight), (self.stride,) * 2, margins, dimension_numbers=layout
         )
         return y + self.bias[None, None, None]
+
+
+def with_batch_norm(
+    weights: Mapping[str, np.ndarray], convolution: str, norm: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """PyTorch's kernel in our layout, and a bias. A fixed normalisation folds into them."""
+    gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+    bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
+    return np.ascontiguousarray(weights[f"{convolution}.weight"].transpose(2, 3, 1, 0) * gain), bias
 
 
 class Network(eqx.Module):

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from polytome.nn.layers import Convolution
+from polytome.nn.layers import Convolution, Layers, with_batch_norm
 
 
 def _max_pool(x: Array) -> Array:
@@ -54,11 +54,7 @@ class ResNet(eqx.Module):
     @classmethod
     def from_weights(cls, weights: Mapping[str, np.ndarray], _image_size: int) -> Self:
         def folded(convolution: str, norm: str, stride: int) -> Convolution:
-            """Batch normalisation is fixed, so it folds into the convolution."""
-            gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
-            bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
-            kernel = weights[f"{convolution}.weight"].transpose(2, 3, 1, 0) * gain
-            return Convolution(np.ascontiguousarray(kernel), bias, stride)
+            return Convolution(*with_batch_norm(weights, convolution, norm), stride)
 
         def block(stage: int, index: int) -> ResidualBlock:
             at, stride = f"layer{stage}.{index}", 2 if stage > 1 and index == 0 else 1
@@ -78,8 +74,9 @@ class ResNet(eqx.Module):
         blocks = (block(*at) for at in places if "layer{}.{}.conv1.weight".format(*at) in weights)
         return cls(folded("conv1", "bn1", 2), tuple(blocks))
 
-    def __call__(self, images: Array) -> tuple[Array, ...]:
-        x = _max_pool(jax.nn.relu(self.stem(images)))
+    def __call__(self, images: Array) -> Layers:
+        x, by_side = _max_pool(jax.nn.relu(self.stem(images))), {}
         for block in self.blocks:
             x = block(x)
-        return (x.mean(axis=(1, 2)),)
+            by_side[x.shape[1]] = x
+        return (x.mean(axis=(1, 2)),), tuple(by_side.values())[-3:]

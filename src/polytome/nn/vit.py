@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from polytome.nn.layers import Dense, Weights
+from polytome.nn.layers import Dense, Layers, Weights
 from polytome.nn.transformer import LayerNorm, TransformerBlock, dense_of, norm_of, stacked
 
 _HEAD_SIZE = 64
 _NORM_EPSILON = 1e-6
+_MAP_DEPTHS = (3 / 6, 4 / 6, 5 / 6, 1)
 
 
 def _bicubic(new: int, old: int) -> np.ndarray:
@@ -86,7 +87,7 @@ class VisionTransformer(eqx.Module):
             norm("layernorm"),
         )
 
-    def __call__(self, images: Array) -> tuple[Array, ...]:
+    def __call__(self, images: Array) -> Layers:
         n, (n_patches, width) = images.shape[0], self.positions.shape
         side, patch = math.isqrt(n_patches), math.isqrt(len(self.patches.weight) // 3)
         tiles = images[:, : side * patch, : side * patch].reshape(n, side, patch, side, patch * 3)
@@ -94,10 +95,14 @@ class VisionTransformer(eqx.Module):
         first = jnp.broadcast_to(self.class_token[None], (n, 1, width))
         x = jnp.concatenate([first, x + self.positions[None]], axis=1).reshape(-1, width)
 
-        def through(x: Array, block: TransformerBlock) -> tuple[Array, None]:
+        def through(x: Array, block: TransformerBlock) -> tuple[Array, Array]:
             x += block.attend(block.attention_norm(x, _NORM_EPSILON), n_patches + 1, _HEAD_SIZE)
-            return x + block.feed(block.feed_norm(x, _NORM_EPSILON)), None
+            x += block.feed(block.feed_norm(x, _NORM_EPSILON))
+            return x, x
 
-        x = jax.lax.scan(through, x, self.blocks)[0]
-        tokens = self.norm(x, _NORM_EPSILON).reshape(n, n_patches + 1, width)
-        return tokens[:, 0], tokens[:, 1:].mean(axis=1)
+        outputs = jax.lax.scan(through, x, self.blocks)[1]
+        depths = sorted({math.ceil(share * len(outputs) - 1e-9) for share in _MAP_DEPTHS})
+        shape = n, n_patches + 1, width
+        tokens = [self.norm(outputs[d - 1], _NORM_EPSILON).reshape(shape) for d in depths]
+        maps = tuple(each[:, 1:].reshape(n, side, side, width) for each in tokens)
+        return (tokens[-1][:, 0], tokens[-1][:, 1:].mean(axis=1)), maps

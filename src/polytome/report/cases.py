@@ -34,7 +34,7 @@ class WrongAnswers:
     def add(self, outcomes: Outcomes, items: Table, labels: np.ndarray) -> None:
         wrong = outcomes.labels != outcomes.predictions
         photos = np.full(wrong.sum(), None, object)
-        for images in items.photos.values():
+        for images in list(items.photos.values())[:1]:
             photos = np.fromiter(images.take(np.flatnonzero(wrong)).items, object)
         details = [
             *(array[wrong].astype(object) for array in (items.item_names[1], labels)),

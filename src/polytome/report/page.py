@@ -1,6 +1,7 @@
 """The report: one HTML file with no scripts and no outside assets."""
 
 import base64
+import dataclasses
 import io
 import warnings
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from PIL import Image
 
-from polytome.data.images import ImageFormat, read_image
+from polytome.data.images import read_image
 from polytome.errors import InputError
 from polytome.inputs.photo import Photo
 from polytome.model.wording import inputs_in_words, members_in_words
@@ -39,7 +40,7 @@ def _thumbnail(findings: Findings, case: Case) -> str | None:
     photo = next(each for each in findings.model.schema.columns if isinstance(each, Photo))
     content = io.BytesIO()
     try:
-        pixels = read_image(case.photo, ImageFormat(_THUMBNAIL_SIDE, "crop", photo.levels))
+        pixels = read_image(case.photo, dataclasses.replace(photo.format, size=_THUMBNAIL_SIDE))
     except InputError:
         return None
     Image.fromarray(pixels).save(content, "JPEG", quality=80)

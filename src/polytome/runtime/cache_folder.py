@@ -1,4 +1,4 @@
-"""The folder that holds compiled code: where it is, and keeping it sound and small."""
+"""Where the caches are, and keeping that of compiled code sound and small."""
 
 import contextlib
 import functools
@@ -14,15 +14,15 @@ _VARIABLE = "POLYTOME_CACHE_DIR"
 
 
 @functools.cache
-def _folder(chosen: str | None) -> Path | None:
+def _folder(chosen: str | None, name: str) -> Path | None:
     """Remembered, as every prediction asks."""
     root = platformdirs.user_cache_dir("polytome") if chosen is None else chosen
-    return Path(root, f"jax-{jax.__version__}") if root else None
+    return Path(root, name) if root else None
 
 
-def private_folder() -> Path | None:
-    """The cache holds machine code, so a folder that anyone else can write to is not used."""
-    if (folder := _folder(os.environ.get(_VARIABLE))) is None:
+def private_folder(name: str = f"jax-{jax.__version__}") -> Path | None:
+    """It holds machine code or photos' features, so one that anyone else can open is not used."""
+    if (folder := _folder(os.environ.get(_VARIABLE), name)) is None:
         return None
     try:
         if not folder.is_dir():

@@ -24,6 +24,8 @@ class Features(NamedTuple):
     """(rows, places) numbers of the words or sparse columns that a row has, padded with 0."""
     amounts: Any
     """(rows, places): how much of each."""
+    details: Any
+    """(rows, details): what photos show at many depths and places, which is too much for most."""
 
     @classmethod
     def of(
@@ -33,11 +35,12 @@ class Features(NamedTuple):
         pixels: Any = None,
         terms: Any = None,
         amounts: Any = None,
+        details: Any = None,
     ) -> "Features":
         """A part that is not given has no columns."""
         traced = isinstance(vectors, jax.Array)
         none = vectors[:, :0].astype(np.int32) if traced else np.zeros((len(vectors), 0), np.int32)
-        parts = codes, pixels, terms, amounts
+        parts = codes, pixels, terms, amounts, details
         return cls(vectors, *(none if part is None else part for part in parts))
 
     @classmethod

@@ -20,7 +20,7 @@ from polytome.data.table import Table
 from polytome.decisions.thresholds import ACCEPT
 from polytome.errors import InputError, LimitError, for_command_line
 from polytome.inputs.remarks import Remarks
-from polytome.inputs.schema import Values
+from polytome.inputs.schema import Schema, Values
 from polytome.model.description import describe
 from polytome.model.fitted import Model, as_model
 from polytome.model.predictions import Predictions
@@ -48,21 +48,6 @@ _ROWS = {
         }
     }
 }
-_FILES = {
-    "multipart/form-data": {
-        "schema": {
-            "type": "object",
-            "required": ["files"],
-            "properties": {
-                "files": {
-                    "type": "array",
-                    "maxItems": payloads.IMAGES,
-                    "items": {"type": "string", "format": "binary"},
-                }
-            },
-        }
-    }
-}
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"description": '{"predictions": [...]}, with the fields of `polytome predict`.'},
     401: {"description": "The token is missing or wrong."},
@@ -70,6 +55,17 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
     422: {"description": "Bad input. `detail` names the field."},
     503: {"description": "Overloaded. Try again shortly."},
 }
+
+
+def _form(schema: Schema) -> dict[str, Any]:
+    def field(is_file: bool) -> dict[str, Any]:
+        item = {"type": "string"} | ({"format": "binary"} if is_file else {})
+        return {"type": "array", "maxItems": payloads.IMAGES, "items": item}
+
+    fields = {each.name: field(each.is_file) for each in schema.columns}
+    fields = fields if len(fields) > 1 else {"files": field(True)}
+    form = {"type": "object", "required": list(fields), "properties": fields}
+    return {"multipart/form-data": {"schema": form}}
 
 
 def _json(value: Any, status: int = 200, headers: Any = None) -> Response:
@@ -106,8 +102,8 @@ class _Service:
             keeps = self._store is not None
             small = not schema.reads_files and len(body) < _SMALL_BODY_BYTES
             if schema.reads_files:
-                uploads = await payloads.uploads_in(body, request.headers)
-                table = payloads.table_of_uploads(uploads, schema)
+                form = await payloads.form_in(body, request.headers, schema)
+                table = payloads.table_of_form(form, schema, keeps)
             else:
                 table = await self._work(small, payloads.table_of_rows, body, schema, keeps)
             table = dataclasses.replace(table, options=self._options)
@@ -139,7 +135,7 @@ def create_app(
     service, facts = _Service(model, store, options), describe(model)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     app = FastAPI(title="Polytome", version=__version__, redoc_url=None)
-    body = {"required": True, "content": _FILES if model.schema.reads_files else _ROWS}
+    body = {"required": True, "content": _form(model.schema) if model.schema.reads_files else _ROWS}
     security: dict[str, Any] = {"security": [{"token": []}]} if token else {}
 
     @app.post("/predict", responses=_RESPONSES, openapi_extra={"requestBody": body} | security)

@@ -1,5 +1,6 @@
 """Keeping unsure and unknown inputs for a person to label."""
 
+import dataclasses
 import hashlib
 import io
 import logging
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from polytome.data.cells import text_series
 from polytome.data.csv_writer import CsvWriter
 from polytome.data.folders import DOUBTFUL_FOLDERS
 from polytome.data.image_files import Upload, open_image
@@ -62,7 +64,8 @@ class DoubtfulStore:
             self._warn("it has reached its size cap")
         return fits
 
-    def _keep_image(self, upload: Upload, decision: str) -> None:
+    def _keep_image(self, upload: Upload, decision: str) -> str | None:
+        """Returns its path within the folder, unless there is no room for it."""
         kind = open_image(upload).format or ""
         suffix = {"JPEG": "jpg", "MPO": "jpg"}.get(kind, kind.lower())
         name = f"{hashlib.sha256(upload.content).hexdigest()[:20]}.{suffix}"
@@ -71,10 +74,11 @@ class DoubtfulStore:
             path.parent.mkdir(exist_ok=True)
             with atomic.replacing(path) as file:
                 file.write(upload.content)
+        return path.relative_to(self._folder).as_posix() if path.exists() else None
 
     def _keep_rows(self, table: Table) -> None:
         reading, columns = Reading(table.with_missing(self._schema.missing)), {}
-        inputs = {each.name: each for each in self._schema.columns}
+        inputs = {each.name: each for each in self._schema.columns if not each.is_file}
         for name, series in table.columns.items():
             cells = inputs[name].as_text(Column(reading, name)) if name in inputs else series
             columns[f"input_{name}" if name == self._label else name] = cells
@@ -96,10 +100,12 @@ class DoubtfulStore:
         rows = np.flatnonzero((decisions != ACCEPT) & predictions.readable)
         try:
             with self._lock:
-                for images in items.photos.values():
-                    for row in rows.tolist():
-                        self._keep_image(images.items[row], DECISIONS[decisions[row]])  # type: ignore[arg-type]
-                if items.columns and len(rows):
-                    self._keep_rows(items.take(rows))
+                doubtful, words = items.take(rows), [DECISIONS[each] for each in decisions[rows]]
+                paths = {
+                    name: text_series(map(self._keep_image, images.items, words))  # type: ignore[arg-type]
+                    for name, images in doubtful.photos.items()
+                }
+                if len(rows) and (len(self._schema.columns) > 1 or not paths):
+                    self._keep_rows(dataclasses.replace(doubtful, columns=paths | doubtful.columns))
         except OSError as error:  # A full disk must not stop the line.
             self._warn(error)

@@ -1,8 +1,10 @@
 """Request bodies to tables of items."""
 
+import dataclasses
 import json
+from collections import defaultdict
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from polytome.data.cells import series_of, text_series
 from polytome.data.images import Images, Upload
 from polytome.data.table import Table, match_names
-from polytome.errors import InputError, LimitError
+from polytome.errors import InputError, LimitError, listed
 from polytome.inputs.remarks import Remarks
 from polytome.inputs.schema import Schema
 from polytome.limits import CELL_CHARACTERS, PAST, refuse_past
@@ -63,25 +65,36 @@ def table_of_rows(body: bytes, schema: Schema, every_field: bool) -> Table:
     if not isinstance(rows, list):
         raise InputError('rows: the body must be {"rows": [{column: value}, ...]}.')
     refuse_past(ROWS, len(rows), "rows", "Send fewer at a time.")
+    return _table(rows, schema, every_field, "rows")
+
+
+def _table(rows: list[Any], schema: Schema, every_field: bool, title: str) -> Table:
     cells: dict[str, list[Any]] = {column.name: [] for column in schema.columns}
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
             raise InputError(f"rows, row {number}: give an object, {{column: value}}.")
         # Each row is matched by itself, so that a misspelt name is never taken for a blank.
         names = (
-            {} if cells.keys() <= row.keys() else schema.locate_names(row, f"rows, row {number}")
+            {} if cells.keys() <= row.keys() else schema.locate_names(row, f"{title}, row {number}")
         )
         for name, values in cells.items():
             values.append(row[names.get(name, name)])
     columns = {name: _series(values, name) for name, values in cells.items()}
     columns |= _other_fields(rows, schema) if every_field else {}
-    return Table(columns, np.arange(1, len(rows) + 1), "rows")
+    return Table(columns, np.arange(1, len(rows) + 1), title)
 
 
-async def uploads_in(body: bytes, headers: Headers) -> list[Upload]:
+class Form(NamedTuple):
+    uploads: list[tuple[str, Upload]]
+    texts: list[tuple[str, str]]
+    """Each with its field's name."""
+
+
+async def form_in(body: bytes, headers: Headers, schema: Schema) -> Form:
     kind = headers.get("content-type", "").lower()
     if kind.startswith(("image/", "application/octet-stream")):
-        return [Upload("image", body)]
+        return Form([("files", Upload("image", body))], [])
+    # A path in a row would make the service read its own machine's files.
     if not kind.startswith("multipart/form-data"):
         raise HTTPException(
             415, "files: this model reads images. Upload them as multipart/form-data."
@@ -90,25 +103,46 @@ async def uploads_in(body: bytes, headers: Headers) -> list[Upload]:
     async def stream() -> AsyncGenerator[bytes, None]:
         yield body
 
+    most = {"max_files": IMAGES, "max_fields": IMAGES * len(schema.all_names)}
     try:
-        form = await MultiPartParser(headers, stream(), max_files=IMAGES, max_fields=IMAGES).parse()
+        form = await MultiPartParser(headers, stream(), **most).parse()
     except (MultiPartException, ValueError, LookupError) as error:
         reason = getattr(error, "message", error)
         raise (LimitError if "Too many" in str(reason) else InputError)(
             f"files: {reason}"
         ) from None
-    files = [part for _, part in form.multi_items() if isinstance(part, UploadFile)]
-    uploads = [Upload(file.filename or "", await file.read()) for file in files]
+    found = Form([], [])
+    for name, part in form.multi_items():
+        if isinstance(part, UploadFile):
+            found.uploads.append((name, Upload(part.filename or "", await part.read())))
+        else:
+            found.texts.append((name, part))
     await form.close()
-    if not uploads:
+    if not found.uploads:
         raise InputError("files: the form holds no file.")
-    return uploads
+    return found
 
 
-def table_of_uploads(uploads: list[Upload], schema: Schema) -> Table:
-    photos = {next(each.name for each in schema.columns if each.is_file): Images(uploads)}
-    names = np.array([upload.name for upload in uploads], object)
-    return Table({}, np.arange(1, len(uploads) + 1), "files", photos=photos, files=names)
+def table_of_form(form: Form, schema: Schema, every_field: bool) -> Table:
+    """Each field comes once for each item, in order. A lone photo's field may have any name."""
+    (first, *others), uploads, texts = schema.file_names, defaultdict(list), defaultdict(list)
+    for name, upload in form.uploads:
+        uploads[name if others else first].append(upload)
+    for name, text in form.texts if len(schema.columns) > 1 else ():
+        texts[name].append(text)
+    if len(counts := {*map(len, uploads.values()), *map(len, texts.values())}) > 1:
+        raise InputError(
+            f"The form's fields come {min(counts)} to {max(counts)} times. Give each once for "
+            "every item, in the same order, even if it is blank."
+        )
+    if absent := [name for name in schema.file_names if name not in uploads]:
+        raise InputError(f"The form lacks a file for {listed(absent)}. Upload one under each name.")
+    photos = {name: Images(uploads[name]) for name in schema.file_names}
+    names = np.array([upload.name for upload in uploads[first]], object)
+    rows = [dict.fromkeys(photos) | {n: texts[n][i] for n in texts} for i in range(len(names))]
+    table = _table(rows, schema, every_field and len(schema.columns) > 1, "the form")
+    table = dataclasses.replace(table.without(photos), photos=photos)
+    return dataclasses.replace(table, files=names) if len(schema.columns) == 1 else table
 
 
 def check_readable(table: Table, remarks: Remarks) -> None:

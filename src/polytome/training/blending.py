@@ -9,7 +9,7 @@ import numpy as np
 
 from polytome.decisions.calibration import Blend, even_blend, fit_blend
 from polytome.errors import InputError
-from polytome.families.base import Job, Trained
+from polytome.families.base import Family, Job, Trained
 from polytome.inputs.layout import Layout
 from polytome.model.predictor import Ensemble
 from polytome.runtime.context import FitContext
@@ -55,10 +55,14 @@ class Material:
     n_classes: int
     seed: int
 
-    def job(self, number: int, fold: Fold, copy: int) -> Job:
+    def job(self, family: Family, number: int, fold: Fold, copy: int) -> Job:
         seed = int(np.random.SeedSequence([self.seed, number, copy]).generate_state(1)[0])
-        train: Source = self.source.subset(fold.train)
-        held_out = self.source.subset(fold.held_out)
+        source, data = self.source, self.source.data
+        if not family.reads_details:
+            features = data.features._replace(details=np.zeros((len(data.labels), 0), np.int32))
+            source = ArraySource(data._replace(features=features), source.rows)
+        train: Source = source.subset(fold.train)
+        held_out = source.subset(fold.held_out)
         if self.spilled is not None:
             train, held_out = self.spilled, held_out.compacted()
         grouped, alone = self.split.relations.beyond_repeats, len(self.split.folds) <= 1
@@ -86,8 +90,12 @@ def fit_members(
     if not families:
         raise InputError("None of the families suits these inputs. Add another, such as 'network'.")
     jobs = [
-        [material.job(number, fold, copy) for number, fold in enumerate(folds) for copy in range(n)]
-        for n in (family.copies if split.large else 1 for family in families)
+        [
+            material.job(family, number, fold, copy)
+            for number, fold in enumerate(folds)
+            for copy in range(family.copies if split.large else 1)
+        ]
+        for family in families
     ]
     attempts = train_members(families, jobs, log_shares, context, checkpoint_stem)
     trained = [_by_fold(results, len(folds)) for results in attempts.values()]

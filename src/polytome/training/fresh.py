@@ -36,7 +36,7 @@ class ScoredExamples:
     def __init__(self, model: Model, batches: Iterable[tuple[Any, ...]], progress: Progress | None):
         self._model = model
         self._labelled = Labelled(map(self._grouped, batches), model.schema.table, model.classes)
-        self.scoring = Scoring(model, identify=True, progress=progress)
+        self.scoring = Scoring(model, identify=True, remember=True, progress=progress)
 
     def _grouped(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
         """The column that held the groups in training holds them here too."""

@@ -54,7 +54,9 @@ def _trial_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
     """The first folds, if they hold out enough rows to judge on and leave enough work to save."""
     totals = np.cumsum([len(job.held_out) for job in jobs[: (len(jobs) + 1) // 3]])
     count = 1 + int(np.searchsorted(totals, recipes.ROWS_TO_JUDGE_A_FAMILY))
-    return () if jobs[0].alone or count > len(totals) else jobs[:count]
+    # Beside a backbone, no family's time is worth the risk of dropping it by chance.
+    is_futile = jobs[0].alone or count > len(totals) or jobs[0].layout.detail_sets
+    return () if is_futile else jobs[:count]
 
 
 def _worth_training(logits: np.ndarray, jobs: Sequence[Job], log_shares: np.ndarray) -> list[int]:

@@ -52,12 +52,16 @@ def blank_code_notes(schema: Schema) -> list[str]:
     return [f"Read as blanks, as they lie far from all other values: {some}."] * bool(found)
 
 
-def scene_notes(lone_classes: np.ndarray) -> list[str]:
+def scene_notes(lone_classes: np.ndarray, are_sittings: bool) -> list[str]:
     note = (
         f"Accuracy on new items cannot be estimated for {listed(lone_classes, 10)}: the photos of "
         "each look like one scene. Add photos of other items, on other days."
     )
-    return [note] * bool(len(lone_classes))
+    few = (
+        "Many of the photos are close look-alikes, as if taken at a few sittings, so the accuracy "
+        "on new items can be far from the estimate. Evaluate on photos from other days or places."
+    )
+    return [note] if len(lone_classes) else [few] * are_sittings
 
 
 def class_notes(classes: np.ndarray, counts: np.ndarray, split: Split) -> list[str]:

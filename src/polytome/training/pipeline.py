@@ -17,7 +17,7 @@ from polytome.model.fitted import Model, Settings
 from polytome.model.novelty import fit_novelty
 from polytome.model.predictor import Predictor
 from polytome.runtime.context import FitContext
-from polytome.runtime.sources import ArraySource, Batch
+from polytome.runtime.sources import ArraySource, Batch, Features
 from polytome.runtime.spill import DiskArray, ShardSource, spill
 from polytome.training import recipes
 from polytome.training.blending import Material, fit_members
@@ -47,7 +47,7 @@ from polytome.training.streaming import Survey, WholeTable
 from polytome.training.timeline import find_timeline, moments, stretches
 from polytome.training.weights import log_class_weight, normalised
 
-_SPILLED_TOGETHER = 2048
+_SPILLED_TOGETHER = 1024
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,10 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     return Model(classes, examples.target, *parts), held
 
 
+def _is_on_disk(features: Features) -> bool:
+    return any(isinstance(part, DiskArray) for part in features)
+
+
 def _checked(codes: np.ndarray) -> np.ndarray:
     if len(np.unique(codes)) < 2:
         raise InputError("Two classes are needed, but only one class has usable items.")
@@ -139,7 +143,7 @@ def _relations(
     relations = Relations(
         linked_groups(groups, scenes.scene), linked_groups(groups, scenes.view), groups, True
     )
-    return relations, scene_notes(classes[scenes.lone_classes])
+    return relations, scene_notes(classes[scenes.lone_classes], scenes.are_sittings)
 
 
 def _split(
@@ -150,7 +154,7 @@ def _split(
     request: Request,
     whole: WholeTable | None,
 ) -> Split:
-    plan, on_disk = request.plan, whole is not None or isinstance(data.features.vectors, DiskArray)
+    plan, on_disk = request.plan, whole is not None or _is_on_disk(data.features)
     if request.splitter is not None:
         if on_disk:
             raise InputError(
@@ -173,7 +177,7 @@ def _spilled(
     """For data too large for memory, all but the holdout, shuffled on disk."""
     if whole is not None:
         batches = whole.batches(split.held_out, context.progress)
-    elif isinstance(source.data.features.vectors, DiskArray):
+    elif _is_on_disk(source.data.features):
         batches = source.subset(np.delete(source.rows, split.held_out)).in_order(_SPILLED_TOGETHER)
     else:
         return None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytome.families.base import Family
+from polytome.families.details import DetailFamily
 from polytome.families.gp import GPFamily, GPRecipe
 from polytome.families.linear import LinearFamily
 from polytome.families.network import ConvFamily, MLPFamily
@@ -14,7 +15,7 @@ from polytome.families.selection import Narrowed
 from polytome.families.trees import TreeFamily
 from polytome.gp.metric import MetricRecipe
 from polytome.inputs.layout import Layout, Role
-from polytome.inputs.photo_features import SMALL_SIDE
+from polytome.inputs.photo_extractors import SMALL_SIDE
 from polytome.nn.convnet import ConvRecipe
 from polytome.nn.mlp import MLPRecipe
 
@@ -123,6 +124,8 @@ def table_blend(n_rows: int) -> tuple[str, ...]:
 
 def _adapted(families: list[Family], layout: Layout, n_rows: int, n_classes: int) -> list[Family]:
     """The likeliest to be of use comes first."""
+    if layout.detail_sets and layout.having(Role.EMBEDDING).all():
+        return photo_families(WITH_A_BACKBONE, "auto", n_rows, None)
     if n_classes > _MOST_CLASSES_FOR_TREES:
         families = [each for each in families if not isinstance(each, TreeFamily)]
     if layout.having(Role.SUMMARY).all():
@@ -147,6 +150,7 @@ def general_inference(n_rows: int) -> str:
 # Photos
 
 _BACKBONE_SIDE = 224
+_FINE_SIDE = 400
 _TINY_SIDE = 40
 """Up to here a backbone would see mostly blur, and look-alikes are not near copies."""
 _CNN_SIDE = 64
@@ -173,6 +177,11 @@ def photo_size(features: Sequence[str], side: int) -> int:
     return max(4, min(side, 2 * SMALL_SIDE if features else _CNN_SIDE))
 
 
+def detail_step(mean_side: float) -> int:
+    """How many times finer the grid for a large photo's textures and spots is."""
+    return 2 if mean_side >= _FINE_SIDE else 1
+
+
 def has_scenes(features: Sequence[str], side: int) -> bool:
     return "backbone" in features or side > _TINY_SIDE
 
@@ -185,6 +194,14 @@ def photo_families(
     if head == "gp":
         count = _MANY_INDUCING_POINTS if n_images >= ONE_HOLDOUT_IMAGES else None
         return [GPFamily(GPRecipe(n_inducing=count), copies=2)]
-    recipe = _ON_A_BACKBONE if "backbone" in features and head != "mlp" else MLPRecipe()
-    network = MLPFamily(dataclasses.replace(recipe, epochs=epochs))
+    if head == "auto" and "backbone" in features:
+        softmax = MLPFamily(dataclasses.replace(_ON_A_BACKBONE, epochs=epochs))
+        return [DetailFamily(), GPFamily(), softmax]
+    network = MLPFamily(MLPRecipe(epochs=epochs))
     return [network] if head == "mlp" else [network, GPFamily()]
+
+
+def beside_photos(plan: Plan) -> Plan:
+    """A table's default families are led by the one that reads photos' details."""
+    families = [DetailFamily(), *plan.families] if plan.adapts else plan.families
+    return dataclasses.replace(plan, families=families)

@@ -5,6 +5,7 @@ The second encodes every other row for training.
 """
 
 import hashlib
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -67,6 +68,8 @@ def survey(batches: Labelled, progress: Progress) -> Survey:
         room = int(
             np.clip(recipes.MEMORY_CELLS // width, recipes.FEWEST_SAMPLED, recipes.MOST_SAMPLED)
         )
+        # Photos' features are kept on disk as need be, and their paths are small.
+        room = sys.maxsize if part.table.photos else room
         own, (names, codes) = random.random(len(part.labels)), distinct_labels(part.labels)
         new = [name not in seen for name in names.tolist()]
         own[np.unique(codes, return_index=True)[1][new]] = 0

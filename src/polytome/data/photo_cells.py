@@ -1,0 +1,41 @@
+"""Cells that name photos."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polytome.data import cells
+from polytome.data.folders import IMAGE_SUFFIXES
+from polytome.data.image_files import Upload
+
+_CELLS_STUDIED = 50
+
+
+def photo_path(text: str, folder: Path | None) -> Path:
+    """Beside the table, or else from the working folder. Windows' separators work anywhere."""
+    written = [Path(os.path.expanduser(own)) for own in (text, text.replace("\\", "/"))]  # noqa: PTH111
+    places = [folder / path for path in written if folder] + written
+    return next(filter(os.path.isfile, places), places[0])
+
+
+def paths_in(series: pl.Series, folders: Any, place: Any) -> list[Path | Upload]:
+    """`place` says where a position is, for the message about a cell that is blank."""
+    texts = cells.as_text(series).to_list()
+    folders = [None] * len(texts) if folders is None else folders
+    return [
+        photo_path(text, folder) if text else Upload(place(position), b"")
+        for position, (text, folder) in enumerate(zip(texts, folders, strict=True))
+    ]
+
+
+def named_like_photos(series: pl.Series) -> np.ndarray:
+    """The positions of a few cells, if nearly all of those that are filled end as photos do."""
+    if series.dtype.is_numeric() or series.dtype.is_temporal() or not len(series):
+        return np.zeros(0, int)
+    step = 1 + len(series) // _CELLS_STUDIED
+    texts = cells.as_text(series.gather_every(step)).fill_null("").to_list()
+    found = [text.lower().endswith(tuple(IMAGE_SUFFIXES)) for text in texts]
+    return step * np.flatnonzero(np.array(found) & (sum(found) > 0.8 * sum(map(bool, texts))))
