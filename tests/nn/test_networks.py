@@ -60,6 +60,14 @@ def test_backbones_agree_with_their_makers(name, hub):
     assert_allclose(load_backbone(name, 224)(card()[None])[0][0], expected, atol=1e-3)
 
 
+def test_mobilenet_agrees_with_timm(hub):
+    y, x = np.mgrid[:64, :64]
+    pixels = np.stack([(3 * x + y * y) % 256, (x * y) % 256, 4 * x], axis=-1).astype(np.uint8)
+    (found,) = load_backbone("timm/mobilenetv3_large_100.ra_in1k", 64)(pixels[None])[0]
+    expected = [-0.3679, -0.0734, 0, -0.2294, 0.2509, 1.5045, 17.4751]
+    assert_allclose([*found[:6], np.linalg.norm(found)], expected, atol=1e-3)
+
+
 def test_missing_weights_name_what_needs_none(tmp_path):
     with pytest.raises(InputError, match=r"features='colour'.*classifier='cnn'"):
         load_backbone(str(tmp_path), 224)

@@ -31,11 +31,19 @@ def paths_in(series: pl.Series, folders: Any, place: Any) -> list[Path | Upload]
     ]
 
 
+def _is_named_like_a_photo(text: str) -> bool:
+    return text.lower().endswith(tuple(IMAGE_SUFFIXES))
+
+
 def named_like_photos(series: pl.Series) -> np.ndarray:
     """The positions of a few cells, if nearly all of those that are filled end as photos do."""
     if series.dtype.is_numeric() or series.dtype.is_temporal() or not len(series):
         return np.zeros(0, int)
+    # Three cells settle it for most columns.
+    few = [str(series[row] or "").strip() for row in (0, len(series) // 2, -1)]
+    if all(few) and not any(map(_is_named_like_a_photo, few)):
+        return np.zeros(0, int)
     step = 1 + len(series) // _CELLS_STUDIED
     texts = cells.as_text(series.gather_every(step)).fill_null("").to_list()
-    found = [text.lower().endswith(tuple(IMAGE_SUFFIXES)) for text in texts]
-    return step * np.flatnonzero(np.array(found) & (sum(found) > 0.8 * sum(map(bool, texts))))
+    found = np.flatnonzero([_is_named_like_a_photo(text) for text in texts])
+    return step * found if len(found) > 0.8 * sum(map(bool, texts)) else found[:0]
