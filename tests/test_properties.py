@@ -44,7 +44,7 @@ def test_any_rows_get_probabilities_and_a_set_and_saving_changes_nothing(fruit_m
     assert_probabilities(outputs.probabilities)
     assert np.isfinite(outputs.novelty).all()
     assert outputs.candidates.any(axis=1).all()
-    assert all(map(np.array_equal, loaded.outputs(X), outputs))
+    assert all(map(np.array_equal, loaded.outputs(X), outputs, strict=True))
 
 
 @quick(60)

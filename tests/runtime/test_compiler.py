@@ -6,7 +6,7 @@ import pytest
 
 @pytest.mark.parametrize(("dtype", "n"), [("float64", 16_385), ("float32", 32_769)])
 def test_a_product_followed_by_a_sum_is_compiled_rightly(dtype, n):
-    """jaxlib 0.10.2 gets the last rows wrong, which is why it is excluded."""
+    """One release of jaxlib got the last rows wrong."""
     rows = np.zeros((n, 3), dtype)
     rows[:, 0] = np.arange(n)
     with jax.enable_x64(True):

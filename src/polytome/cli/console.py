@@ -49,7 +49,7 @@ def say_table(rows: Iterable[Sequence[object]]) -> None:
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+        say("  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def note(*texts: str) -> None:

@@ -35,7 +35,7 @@ def folder_names(classes: Sequence[object]) -> list[str]:
     return names
 
 
-def _numbered(stem: str, suffix: str) -> "itertools.chain[str]":
+def _numbered(stem: str, suffix: str) -> itertools.chain[str]:
     return itertools.chain(
         [stem + suffix], (f"{_cut(stem)}-{n}{suffix}" for n in itertools.count(2))
     )

@@ -49,7 +49,7 @@ def _check_reachable(address: str) -> None:
 
 
 @contextlib.contextmanager
-def connect(address: str = "local") -> Iterator["RayCluster"]:
+def connect(address: str = "local") -> Iterator[RayCluster]:
     """`local` starts a private Ray here. `auto` or HOST:PORT joins a cluster from one of its nodes.
 
     A program that has already started Ray keeps its own connection.

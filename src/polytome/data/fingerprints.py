@@ -78,7 +78,7 @@ class Census:
     def n_items(self) -> int:
         return int(self.class_counts.sum())
 
-    def add(self, labels: np.ndarray, fingerprints: np.ndarray, groups: np.ndarray) -> "Census":
+    def add(self, labels: np.ndarray, fingerprints: np.ndarray, groups: np.ndarray) -> Census:
         self.class_counts += np.bincount(labels, minlength=len(self.class_counts))
         self.total = (self.total + int(fingerprints.sum())) % 2**64
         self.fingerprints.add(fingerprints)

@@ -163,17 +163,17 @@ class Images:
         return len(self.items)
 
     @staticmethod
-    def joined(parts: Sequence["Images"]) -> "Images":
+    def joined(parts: Sequence[Images]) -> Images:
         return parts[0] if len(parts) == 1 else Images([item for p in parts for item in p.items])
 
-    def take(self, rows: np.ndarray | slice) -> "Images":
+    def take(self, rows: np.ndarray | slice) -> Images:
         if isinstance(rows, slice):
             return Images(self.items[rows])
         if isinstance(self.items, np.ndarray):
             return Images(self.items[rows])
         return Images([self.items[row] for row in rows])
 
-    def in_memory(self) -> "Images":
+    def in_memory(self) -> Images:
         """With the files' bytes in place of their paths, for a machine that cannot see them."""
 
         def loaded(item: Path | Upload | np.ndarray) -> Path | Upload | np.ndarray:

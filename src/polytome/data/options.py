@@ -28,7 +28,7 @@ class ReadOptions:
     """Further words that stand for a blank."""
 
     @classmethod
-    def checked(cls, missing: Any = None, separator: Any = None, **others: Any) -> "ReadOptions":
+    def checked(cls, missing: Any = None, separator: Any = None, **others: Any) -> ReadOptions:
         separator = "\t" if separator in ("tab", "\\t") else separator
         if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
             raise InputError(

@@ -26,7 +26,7 @@ def checked_region(given: Any, sizes: Callable[[], Collection[tuple[int, int]]])
     name = option("region")
     try:
         edges = np.array(given.split(",") if isinstance(given, str) else given, float).reshape(4)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         edges = np.full(4, np.nan)
     if not (np.isfinite(edges).all() and edges.min() >= 0 and (edges[:2] < edges[2:]).all()):
         raise InputError(

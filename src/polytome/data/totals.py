@@ -57,7 +57,7 @@ class _Sums:
     count: np.ndarray | int = 0
     nonzero: np.ndarray | int = 0
 
-    def plus(self, values: np.ndarray) -> "_Sums":
+    def plus(self, values: np.ndarray) -> _Sums:
         return _Sums(
             self.total + np.nansum(values, axis=1),
             self.count + np.isfinite(values).sum(axis=1),

@@ -52,7 +52,7 @@ class Evidence:
         certified: bool = False,
         units: np.ndarray | None = None,
         mix: np.ndarray | None = None,
-    ) -> "Evidence":
+    ) -> Evidence:
         """The items must be in a random order."""
         kept = slice(_MOST_PROBABILITIES // scores.probabilities.shape[1])
         (probabilities, novelty, sway, _), labels = scores.take(kept), labels[kept]
@@ -78,7 +78,7 @@ class Evidence:
         scores = Scores.complete(np.exp(self.log_probabilities.astype(np.float64)), self.novelty)
         return scores if self.sway is None else scores._replace(sway=self.sway)
 
-    def under(self, rule: Thresholds) -> tuple["Evidence", np.ndarray | None, np.ndarray]:
+    def under(self, rule: Thresholds) -> tuple[Evidence, np.ndarray | None, np.ndarray]:
         """With the rule's mix and costs; the probabilities; and the items that it may accept."""
         allowed = self.novelty <= rule.novelty
         if (scores := self.scores) is None:

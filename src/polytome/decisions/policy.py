@@ -65,7 +65,7 @@ class Policy:
     def error_limits(self, n_classes: int, others: float) -> np.ndarray:
         return _with_named(np.full(n_classes, others), self.class_errors)
 
-    def changed(self, classes: Sequence[Any], shares: np.ndarray, **settings: Any) -> "Policy":
+    def changed(self, classes: Sequence[Any], shares: np.ndarray, **settings: Any) -> Policy:
         """A copy with the settings that are not None. `shares` are the classes' present mix.
 
         A limit is a number, or a mapping from class to number in which None is "the rest".

@@ -30,11 +30,11 @@ class Outcomes(NamedTuple):
     def losses(self) -> np.ndarray:
         return losses(self.true_probability)
 
-    def take(self, rows: np.ndarray) -> "Outcomes":
+    def take(self, rows: np.ndarray) -> Outcomes:
         return Outcomes(*(array[rows] for array in self))
 
     @classmethod
-    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+    def joined(cls, parts: Sequence[Outcomes]) -> Outcomes:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -47,7 +47,7 @@ class Totals(NamedTuple):
     squared_error: Any
 
     @classmethod
-    def of(cls, outcomes: Outcomes, n_classes: int) -> "Totals":
+    def of(cls, outcomes: Outcomes, n_classes: int) -> Totals:
         labels, predictions, confidence = outcomes[:3]
         right, bins = labels == predictions, np.minimum(confidence * _BINS, _BINS - 1).astype(int)
         groups = (labels % (n_classes + 1), predictions, labels[right])
@@ -58,7 +58,7 @@ class Totals(NamedTuple):
             outcomes.squared_error.sum(),
         )
 
-    def plus(self, other: "Totals") -> "Totals":
+    def plus(self, other: Totals) -> Totals:
         return Totals(*(a + b for a, b in zip(self, other, strict=True)))
 
 

@@ -29,16 +29,16 @@ class Scores(NamedTuple):
     """Which of those values matters most."""
 
     @classmethod
-    def complete(cls, probabilities: Any, novelty: Any) -> "Scores":
+    def complete(cls, probabilities: Any, novelty: Any) -> Scores:
         """For items that lack nothing."""
         zeros = novelty.__array_namespace__().zeros_like(novelty)
         return cls(probabilities, novelty, zeros, zeros.astype(np.int64))
 
-    def take(self, rows: np.ndarray | slice) -> "Scores":
+    def take(self, rows: np.ndarray | slice) -> Scores:
         return Scores(*(array[rows] for array in self))
 
     @classmethod
-    def joined(cls, parts: Sequence["Scores"]) -> "Scores":
+    def joined(cls, parts: Sequence[Scores]) -> Scores:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 

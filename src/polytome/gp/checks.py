@@ -1,14 +1,12 @@
 """Checks at the edge of the toolkit, so that bad input gives a cause and never a NaN."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from polytome.errors import InputError, NumericalError, listed
 from polytome.gp.parameters import is_traced
-
-Result = TypeVar("Result")
 
 
 def checked_inputs(X: Any, n_columns: int | None = None, name: str = "X") -> Any:
@@ -50,7 +48,7 @@ def checked_labels(y: Any, n_rows: int, n_classes: int) -> Any:
     return y.astype(np.int32)
 
 
-def checked_result(result: Result) -> Result:
+def checked_result[Result](result: Result) -> Result:
     if not is_traced(result) and not all(np.isfinite(a).all() for a in jax.tree.leaves(result)):
         raise NumericalError(
             "The Cholesky factor of the kernel matrix failed, or a number overflowed. "

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 import equinox as eqx
 import jax
@@ -22,7 +22,6 @@ from polytome.gp.svgp import SVGP
 from polytome.runtime.sources import shuffled_rows
 from polytome.runtime.threads import one_blas_thread
 
-P = ParamSpec("P")
 _CURVATURE_PAIRS = 50
 """Five times SciPy's default, which takes a third of the steps; memory caps it for large models."""
 _CURVATURE_CELLS = 2_000_000
@@ -38,7 +37,7 @@ class Fit:
     message: str
 
     @classmethod
-    def judged(cls, model: SVGP, history: np.ndarray, converged: bool) -> "Fit":
+    def judged(cls, model: SVGP, history: np.ndarray, converged: bool) -> Fit:
         message = "The ELBO has levelled off." if converged else "The ELBO was still rising."
         return cls(model, history, converged, message)
 
@@ -69,7 +68,7 @@ def _with_q_mapped(model: SVGP, whiten: bool) -> SVGP:
     )
 
 
-def in_whitened_form(method: Callable[Concatenate[SVGP, P], Fit]) -> Callable[..., Fit]:
+def in_whitened_form[**P](method: Callable[Concatenate[SVGP, P], Fit]) -> Callable[..., Fit]:
     """Fit an unwhitened model as the equal whitened one, where q allows it.
 
     Close inducing points make the unwhitened problem so ill-conditioned that optimisers stall.

@@ -29,10 +29,10 @@ class Kernel(eqx.Module):
     def diagonal(self, X: ArrayLike) -> Array:
         """The Gram matrix's diagonal."""
 
-    def __add__(self, other: "Kernel") -> "Sum":
+    def __add__(self, other: Kernel) -> Sum:
         return Sum((self, other))
 
-    def __mul__(self, other: "Kernel") -> "Product":
+    def __mul__(self, other: Kernel) -> Product:
         return Product((self, other))
 
 

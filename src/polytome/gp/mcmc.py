@@ -41,7 +41,7 @@ class Draws(eqx.Module):
         """The model at the mean of the unconstrained draws: for summaries, not predictions."""
         return _at(self.model, jnp.asarray(self.values.mean(axis=(0, 1))))
 
-    def thinned(self, n_draws: int) -> "Draws":
+    def thinned(self, n_draws: int) -> Draws:
         """At most about `n_draws` in all, evenly spaced, for faster predictions."""
         chains, draws, _ = self.values.shape
         return Draws(self.model, self.values[:, :: -(-chains * draws // n_draws)])

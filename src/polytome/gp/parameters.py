@@ -1,7 +1,7 @@
 """Parameters with constraints and priors, and the ways to change them in an immutable model."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,8 +12,6 @@ from jax import Array
 from polytome.errors import InputError, listed
 from polytome.gp.priors import Prior
 from polytome.gp.transforms import Identity, Transform
-
-Tree = TypeVar("Tree")
 
 
 def is_traced(*trees: Any) -> bool:
@@ -89,7 +87,9 @@ def parameters(model: Any) -> dict[str, Parameter]:
     return {_path_text(path): leaf for path, leaf in leaves if _is_parameter(leaf)}
 
 
-def _update(model: Tree, paths: tuple[str, ...], change: Callable[[Parameter], Parameter]) -> Tree:
+def _update[Tree](
+    model: Tree, paths: tuple[str, ...], change: Callable[[Parameter], Parameter]
+) -> Tree:
     known = parameters(model)
     chosen = set() if paths else set(known)
     for path in paths:
@@ -110,22 +110,22 @@ def _relabelled(old: Parameter, prior: Prior | None, trainable: bool) -> Paramet
     return jax.tree.unflatten(jax.tree.structure(new), [old.unconstrained])
 
 
-def freeze(model: Tree, *paths: str) -> Tree:
+def freeze[Tree](model: Tree, *paths: str) -> Tree:
     """A copy in which fitting leaves the parameters or sub-models at `paths` (or all) alone."""
     return _update(model, paths, lambda old: _relabelled(old, old.prior, False))
 
 
-def unfreeze(model: Tree, *paths: str) -> Tree:
+def unfreeze[Tree](model: Tree, *paths: str) -> Tree:
     """The reverse of `freeze`."""
     return _update(model, paths, lambda old: _relabelled(old, old.prior, True))
 
 
-def with_prior(model: Tree, path: str, prior: Prior | None) -> Tree:
+def with_prior[Tree](model: Tree, path: str, prior: Prior | None) -> Tree:
     """A copy with a prior on the parameters at `path`."""
     return _update(model, (path,), lambda old: _relabelled(old, prior, old.trainable))
 
 
-def assign(model: Tree, path: str, value: Any) -> Tree:
+def assign[Tree](model: Tree, path: str, value: Any) -> Tree:
     """A copy in which the parameter at `path` has a new value of the same shape."""
 
     def change(old: Parameter) -> Parameter:
@@ -137,7 +137,7 @@ def assign(model: Tree, path: str, value: Any) -> Tree:
     return _update(model, (path,), change)
 
 
-def partition(model: Tree) -> tuple[Tree, Tree]:
+def partition[Tree](model: Tree) -> tuple[Tree, Tree]:
     """Split into (trainable, frozen) trees, which `equinox.combine` joins again."""
     movable = jax.tree.map(
         lambda leaf: _is_parameter(leaf) and leaf.trainable, model, is_leaf=_is_parameter

@@ -73,7 +73,7 @@ class Weighing(eqx.Module):
         return Features.of(vectors, terms=terms, amounts=amounts)
 
     @classmethod
-    def learn(cls, bag: "Bag", values: np.ndarray) -> Self:
+    def learn(cls, bag: Bag, values: np.ndarray) -> Self:
         from sklearn.utils.extmath import randomized_svd
 
         n_terms, end = len(bag.keys) + 1, FIRST_TERM + bag.places
@@ -111,7 +111,7 @@ class BagEncoder(Encoder):
     def learn(cls, inputs: Sequence[Any], values: np.ndarray) -> tuple[Self, Layout]:
         widths = tuple(each.width for each in inputs)
         blocks = np.split(values, np.cumsum(widths)[:-1], axis=1)
-        parts = tuple(map(Weighing.learn, inputs, blocks))
+        parts = tuple(map(Weighing.learn, inputs, blocks, strict=True))
         sizes = [len(part.centre) + 1 for part in parts]
         last = np.isin(np.arange(sum(sizes)), np.cumsum(sizes) - 1)
         return cls(parts, widths), Layout(

@@ -60,7 +60,7 @@ class Encoder(eqx.Module):
     """
 
     @classmethod
-    def learn(cls, inputs: Sequence["Input"], values: np.ndarray) -> tuple[Self, Layout]:
+    def learn(cls, inputs: Sequence[Input], values: np.ndarray) -> tuple[Self, Layout]:
         raise NotImplementedError
 
     @abc.abstractmethod
@@ -99,11 +99,11 @@ class Encoder(eqx.Module):
         """(items, columns) numbers, codes or digests, which make up an item's fingerprint."""
         return values
 
-    def units(self, inputs: Sequence["Input"]) -> np.ndarray:
+    def units(self, inputs: Sequence[Input]) -> np.ndarray:
         """For each input, what a step of 1 in its first feature is in its own terms."""
         return np.ones(len(inputs))
 
-    def probes(self, inputs: Sequence["Input"], random: np.random.Generator) -> np.ndarray:
+    def probes(self, inputs: Sequence[Input], random: np.random.Generator) -> np.ndarray:
         """Made-up values, on which an export is checked."""
         return random.normal(size=(_PROBES, sum(each.width for each in inputs)))
 
@@ -131,7 +131,7 @@ class Encoded:
 class Block:
     """The inputs that share an encoder, each with its name in some table."""
 
-    inputs: Sequence["Input"]
+    inputs: Sequence[Input]
     names: Sequence[str]
 
     def read(self, reading: Reading) -> np.ndarray:
@@ -140,7 +140,7 @@ class Block:
         return side_by_side(self.inputs, (each.read(Column(reading, name)) for each, name in pairs))
 
 
-def side_by_side(inputs: Sequence["Input"], parts: Any) -> np.ndarray:
+def side_by_side(inputs: Sequence[Input], parts: Any) -> np.ndarray:
     # Filled a column at a time, so each column is kept in one piece.
     whole: Any = None
     start = 0
@@ -171,7 +171,7 @@ class Input(abc.ABC):
     """Whether each value is a file, which is uploaded and copied, and not a cell."""
 
     @classmethod
-    def recognise(cls, column: Column) -> "Self | LeftOut | None":
+    def recognise(cls, column: Column) -> Self | LeftOut | None:
         """The input for a column of the training table, or None if it is of another kind."""
         return None
 

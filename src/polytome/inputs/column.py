@@ -21,7 +21,7 @@ class Reading:
         self.table, self.inputs, self.remarks = table, inputs or {}, Remarks()
         self._known: dict[Callable[[Reading], Any], Any] = {}
 
-    def once(self, fact: "Callable[[Reading], Any]") -> Any:
+    def once(self, fact: Callable[[Reading], Any]) -> Any:
         """A fact about the whole table, worked out for the first column that needs it."""
         if fact not in self._known:
             self._known[fact] = fact(self)

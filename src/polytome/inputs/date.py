@@ -53,7 +53,7 @@ def _parsed(text: str, day_first: bool) -> datetime.datetime | None:
             for default in (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 1))
         )
         return one if one == other and one.year >= 1000 else None
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
 
 

@@ -152,7 +152,7 @@ class DateNumber(Number):
                 return dataclasses.replace(cls(**vars(number)), **form)
         return cls(**vars(number))
 
-    def whole_date(self, reading: Reading) -> list["DateNumber"]:
+    def whole_date(self, reading: Reading) -> list[DateNumber]:
         """With the other parts of its date, in a training table."""
         parts = reading.once(_parts_in)
         names = [

@@ -47,7 +47,7 @@ class Layout:
     """The name and size of each set of `Features.details`."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Layout"]) -> "Layout":
+    def joined(cls, parts: Sequence[Layout]) -> Layout:
         starts = np.cumsum([0, *(len(part.origin_names) for part in parts)], dtype=np.int32)
         return cls(
             np.concatenate([part.roles for part in parts]),
@@ -65,7 +65,7 @@ class Layout:
         """Entries that should share a learned scale share a number."""
         return _MOST_FACETS * self.origins + (0 if self.facets is None else self.facets)
 
-    def only(self, entries: np.ndarray) -> "Layout":
+    def only(self, entries: np.ndarray) -> Layout:
         names = ("roles", "origins", "distance_weights")
         arrays: Any = {name: getattr(self, name)[entries] for name in names}
         return replace(self, facets=self.ties[entries] % _MOST_FACETS, **arrays)

@@ -67,7 +67,7 @@ class NumberText:
     has_limit: np.ndarray
 
     @classmethod
-    def of(cls, text: pl.Series) -> "NumberText":
+    def of(cls, text: pl.Series) -> NumberText:
         text = respelled(text, _TIDIED)
         text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", literal=True)
         parts = text.str.extract_groups(_CELL).struct.unnest().fill_null("")

@@ -69,7 +69,7 @@ class Look(eqx.Module):
         places = [_places(each) for each in maps]
         bells = (central_weights(each.shape[1]) for each in maps)
         means, spreads = zip(*map(_moments, places), strict=True)
-        centres, centre_spreads = zip(*map(_moments, places, bells), strict=True)
+        centres, centre_spreads = zip(*map(_moments, places, bells, strict=True), strict=True)
         extremes = [each for own in places for each in (own.max(axis=1), own.min(axis=1))]
         sets = {"means": means, "spreads": spreads, "extremes": extremes}
         sets |= {"centre": centres, "centre's spreads": centre_spreads}

@@ -99,7 +99,7 @@ class PhotoEncoder(Encoder):
         pixels = values[:, 0] if self.keeps_pixels and values.ndim > 3 else None
         return Features.of(vectors, pixels=pixels, details=details if details.shape[1] else None)
 
-    def condenser(self) -> "Condenser | None":
+    def condenser(self) -> Condenser | None:
         return Condenser(self) if any(map(is_pretrained, self.extractors)) else None
 
     def identities(self, values: np.ndarray) -> np.ndarray:
@@ -157,7 +157,7 @@ def fit_photo_encoder(
 ) -> tuple[PhotoEncoder, Layout]:
     """From what the extractors saw in some images. The layout is that of one view."""
     names, sample = _vector_names(extractors, seen), [v for each in seen for v in each.vectors]
-    scalings = tuple(map(_fit_scaling, sample, names))
+    scalings = tuple(map(_fit_scaling, sample, names, strict=True))
     motifs = tuple(Motifs.learn(own) for each in seen for own in each.maps)
     origins = np.repeat(np.arange(len(scalings), dtype=np.int32), [s.size for s in scalings])
     # By each set's own size and not its spread, so that a set of one colour notices another.

@@ -36,7 +36,7 @@ class Remarks:
     restyled: set[Style] = field(default_factory=set)
     """The styles that a whole file was read in, against those of training."""
 
-    def add(self, later: "Remarks") -> None:
+    def add(self, later: Remarks) -> None:
         """Take in a later batch's counts and styles, and check the styles together."""
         self.unseen += later.unseen
         self.restyled |= later.restyled

@@ -57,7 +57,7 @@ def _converted(unit: str, wanted: str) -> tuple[float, float] | None:
     given, target = (re.sub(r"([23])\b", r"**\1", name) for name in (unit, wanted))
     try:
         zero, one = (_registry().Quantity(x, given).to(target).magnitude for x in (0.0, 1.0))
-    except (pint.PintError, ValueError, TypeError, AssertionError, SyntaxError, AttributeError):
+    except pint.PintError, ValueError, TypeError, AssertionError, SyntaxError, AttributeError:
         return None
     # Further apart, they are likelier to be words that only happen to spell a unit.
     return (one - zero, zero) if 1 / _FARTHEST <= one - zero <= _FARTHEST else None

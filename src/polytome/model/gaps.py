@@ -53,7 +53,7 @@ def are_learned(kinds: Any, learned: np.ndarray) -> Any:
     return (kinds == 1) & learned[:1] | (kinds == 2) & learned[1:]
 
 
-def _with_donors(gaps: "Gaps", parts: Sequence[Any]) -> list[Any]:
+def _with_donors(gaps: Gaps, parts: Sequence[Any]) -> list[Any]:
     return [part for part, some in zip(parts, gaps.donors, strict=True) if some is not None]
 
 

@@ -32,7 +32,7 @@ class Ensemble(eqx.Module):
     stacks: tuple[Any, ...]
 
     @classmethod
-    def of(cls, members: Sequence[Any]) -> "Ensemble":
+    def of(cls, members: Sequence[Any]) -> Ensemble:
         alike: dict[Any, list[Any]] = {}
         for member in members:
             leaves, structure = jax.tree.flatten(member)

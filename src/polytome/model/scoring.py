@@ -4,7 +4,6 @@ import collections
 import functools
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from polytome.runtime.context import Cluster, Progress, no_progress
 from polytome.runtime.feature_cache import FeatureCache
 from polytome.runtime.threads import two_at_a_time
 
-Tag = TypeVar("Tag")
 _Read = tuple[Values, Remarks]
 _Scored = tuple[Scores, Remarks, Identities | None]
 
@@ -81,7 +79,7 @@ class Scoring:
         reads = (two_at_a_time if self._model.schema.reads_files else map)(read, parts)
         return (_score(*self._how, each, self._cache) for each in reads)
 
-    def tagged(
+    def tagged[Tag](
         self, batches: Iterable[tuple[Tag, Table]]
     ) -> Iterator[tuple[Tag, slice, Predictions]]:
         """Predictions in order, each with its batch's tag and the rows of it that they cover."""

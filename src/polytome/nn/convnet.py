@@ -32,7 +32,7 @@ class ConvRecipe:
     least_gain: float = 0.1
     """It grows while the held-out loss is above the first, and last fell by this share."""
 
-    def grown(self, width: int, length: int) -> "ConvRecipe":
+    def grown(self, width: int, length: int) -> ConvRecipe:
         return replace(
             self,
             channels=tuple(width * each for each in self.channels),

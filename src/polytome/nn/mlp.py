@@ -56,10 +56,10 @@ class MLPRecipe:
     vast_rows: int = 1_000_000
     """From here the passes become fewer, down to one."""
 
-    def thorough(self) -> "MLPRecipe":
+    def thorough(self) -> MLPRecipe:
         return replace(self, steps_per_root_row=18.0, learning_rate=0.015)
 
-    def for_rows(self, n_rows: int) -> "MLPRecipe":
+    def for_rows(self, n_rows: int) -> MLPRecipe:
         """More rows need less regularisation, and support wider layers."""
         easing = min(1.0, math.sqrt(self.easing_rows / n_rows))
         usual = (128 if n_rows < self.many_rows else 256,) * 2

@@ -38,7 +38,7 @@ class Tags:
     stored_names: Mapping[type, Mapping[str, str]] = dataclasses.field(default_factory=dict)
     """For a field whose name in the code is not its name in the file."""
 
-    def with_own(self, classes: Iterable[type]) -> "Tags":
+    def with_own(self, classes: Iterable[type]) -> Tags:
         own = {OWN + kind.__name__: kind for kind in classes}
         return dataclasses.replace(self, classes={**self.classes, **own})
 

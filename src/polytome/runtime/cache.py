@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import re
 import threading
 import warnings
@@ -12,17 +11,14 @@ from typing import Any
 
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
-from jaxlib.version import __version_info__ as jaxlib_version
 
 from polytome.runtime.cache_folder import private_folder, tidy
 from polytome.runtime.overlap import Overlapping
 
 _FOLDER = "jax_compilation_cache_dir"
 _THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
-_LOGGING = "jax_logging_level"
 _ABOUT_TO_WRITE = "/jax/compilation_cache/cache_misses"
 _WRITES_BETWEEN_TIDYING = 256
-_LOG_WARNINGS, _LOG_ONLY_FATAL = 1, 3
 # JAX then compiles afresh, and nothing is wrong that a user could mend.
 _HARMLESS = ("ignore", re.compile("Error (reading|writing) persistent comp"), Warning, None, 0)
 
@@ -74,27 +70,6 @@ def _without_cache_warnings() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _without_false_alarms() -> Iterator[None]:
-    """Before 0.10.2, each entry that loads on an AVX-512 CPU logs two long, untrue errors.
-
-    XLA takes its own tuning hints for instructions that the CPU lacks. Real failures still raise.
-    """
-    from jaxlib.utils import absl_set_min_log_level
-
-    absl_set_min_log_level(_LOG_ONLY_FATAL)
-    try:
-        yield
-    finally:
-        absl_set_min_log_level(_LOG_WARNINGS)
-
-
-def _has_default_logging() -> bool:
-    level = getattr(jax.config, _LOGGING)
-    variable = os.environ.get("TF_CPP_MIN_LOG_LEVEL")
-    return level in (None, "NOTSET") and variable == str(_LOG_WARNINGS)
-
-
-@contextlib.contextmanager
 def _caching() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if getattr(jax.config, _FOLDER) is None and (folder := private_folder()):
@@ -103,8 +78,6 @@ def _caching() -> Iterator[None]:
             stack.callback(reset_cache)
             stack.enter_context(_setting(_FOLDER, str(folder)))
             stack.enter_context(_without_cache_warnings())
-        if jaxlib_version < (0, 10, 2) and _has_default_logging():
-            stack.enter_context(_without_false_alarms())
         stack.enter_context(_setting(_THRESHOLD, 0.0))
         yield
 

@@ -51,7 +51,7 @@ class FitContext:
         time_limit: float | None,
         checkpoints: str | Path | None,
         cluster: Cluster | None,
-    ) -> "FitContext":
+    ) -> FitContext:
         limit = positive_or_none("time_limit", time_limit)
         folder = None if checkpoints is None else Path(checkpoints)
         if folder is not None:

@@ -67,7 +67,7 @@ class FeatureCache:
             with (path := self._folder / f"{key}.features").open("rb") as file:
                 arrays = list(np.lib.npyio.NpzFile(file).values())
             os.utime(path)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             return None
         return arrays
 

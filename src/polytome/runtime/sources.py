@@ -36,7 +36,7 @@ class Features(NamedTuple):
         terms: Any = None,
         amounts: Any = None,
         details: Any = None,
-    ) -> "Features":
+    ) -> Features:
         """A part that is not given has no columns."""
         traced = isinstance(vectors, jax.Array)
         none = vectors[:, :0].astype(np.int32) if traced else np.zeros((len(vectors), 0), np.int32)
@@ -44,7 +44,7 @@ class Features(NamedTuple):
         return cls(vectors, *(none if part is None else part for part in parts))
 
     @classmethod
-    def side_by_side(cls, parts: Sequence["Features"]) -> "Features":
+    def side_by_side(cls, parts: Sequence[Features]) -> Features:
         def joined(arrays: Sequence[Any]) -> Any:
             filled = [array for array in arrays if array.shape[1]] or arrays[:1]
             if len(filled) == 1:
@@ -97,10 +97,10 @@ class ArraySource:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def subset(self, chosen: np.ndarray) -> "ArraySource":
+    def subset(self, chosen: np.ndarray) -> ArraySource:
         return dataclasses.replace(self, rows=self.rows[chosen])
 
-    def compacted(self) -> "ArraySource":
+    def compacted(self) -> ArraySource:
         """A copy in memory that holds only its own rows."""
         return ArraySource(self._take(self.rows), np.arange(len(self)))
 

@@ -38,7 +38,7 @@ class DiskArray:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def take(self, rows: np.ndarray, axis: int = 0) -> "DiskArray":
+    def take(self, rows: np.ndarray, axis: int = 0) -> DiskArray:
         """A view, which reads nothing yet."""
         view = copy.copy(self)
         view.shape, view._chosen = (len(rows), *self.shape[1:]), self._places(rows)

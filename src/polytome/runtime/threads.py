@@ -6,7 +6,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from threadpoolctl import ThreadpoolController
@@ -14,9 +14,6 @@ from threadpoolctl import ThreadpoolController
 from polytome.runtime.cache import compilation_cache
 from polytome.runtime.cores import core_count
 from polytome.runtime.overlap import Overlapping
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MOST_WORKERS = 10
 _worker = threading.local()
@@ -36,7 +33,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _in_a_passing_thread(function: Callable[[], Result]) -> Result:
+def _in_a_passing_thread[Result](function: Callable[[], Result]) -> Result:
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(function).result()
 
@@ -63,7 +60,9 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def two_at_a_time(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def two_at_a_time[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`map`, in order. A second batch fills the gaps in which XLA leaves cores idle."""
     with ThreadPoolExecutor(2) as pool:
         running: collections.deque[Future[Result]] = collections.deque()
@@ -88,7 +87,7 @@ class Workers:
         self._pool = ThreadPoolExecutor(count or min(core_count(), _MOST_WORKERS))
         self._abandoned = threading.Event()
 
-    def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    def submit[Result](self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
         def in_float32() -> Result:
             _worker.abandoned = self._abandoned
             with jax.enable_x64(False):

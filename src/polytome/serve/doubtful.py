@@ -102,7 +102,7 @@ class DoubtfulStore:
             with self._lock:
                 doubtful, words = items.take(rows), [DECISIONS[each] for each in decisions[rows]]
                 paths = {
-                    name: text_series(map(self._keep_image, images.items, words))  # type: ignore[arg-type]
+                    name: text_series(map(self._keep_image, images.items, words, strict=True))  # type: ignore[arg-type]
                     for name, images in doubtful.photos.items()
                 }
                 if len(rows) and (len(self._schema.columns) > 1 or not paths):

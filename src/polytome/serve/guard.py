@@ -68,7 +68,7 @@ class Admission:
                         self._bytes += len(chunk)
                         refuse_past(BODY_BYTES, len(body), "Bytes", "Send fewer items.")
                         self._refuse_if_full()
-            except (TimeoutError, ClientDisconnect):
+            except TimeoutError, ClientDisconnect:
                 raise HTTPException(408, "The body did not arrive in time.") from None
             yield bytes(body)
         finally:

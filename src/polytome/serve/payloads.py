@@ -100,7 +100,7 @@ async def form_in(body: bytes, headers: Headers, schema: Schema) -> Form:
             415, "files: this model reads images. Upload them as multipart/form-data."
         )
 
-    async def stream() -> AsyncGenerator[bytes, None]:
+    async def stream() -> AsyncGenerator[bytes]:
         yield body
 
     most = {"max_files": IMAGES, "max_fields": IMAGES * len(schema.all_names)}

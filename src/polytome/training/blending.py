@@ -32,7 +32,7 @@ class Blended:
     notes: tuple[str, ...]
     device: str
 
-    def pruned(self) -> "Blended":
+    def pruned(self) -> Blended:
         """Without the families that got no weight, which would only slow predictions."""
         used = np.flatnonzero(self.blend.weights).tolist() or [0]
         return dataclasses.replace(

@@ -38,18 +38,18 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def _with(self, table: Table, array: Callable[[str], np.ndarray]) -> "Examples":
+    def _with(self, table: Table, array: Callable[[str], np.ndarray]) -> Examples:
         arrays: Any = {name: array(name) for name in ("labels", "weights", "groups", "places")}
         return dataclasses.replace(self, table=table, **arrays)
 
-    def take(self, rows: np.ndarray | slice) -> "Examples":
+    def take(self, rows: np.ndarray | slice) -> Examples:
         return self._with(self.table.take(rows), lambda name: getattr(self, name)[rows])
 
-    def where(self, kept: np.ndarray) -> "Examples":
+    def where(self, kept: np.ndarray) -> Examples:
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
     @staticmethod
-    def joined(parts: Sequence["Examples"]) -> "Examples":
+    def joined(parts: Sequence[Examples]) -> Examples:
         table = joined([part.table for part in parts])
         return parts[0]._with(table, lambda name: np.concatenate([getattr(p, name) for p in parts]))
 

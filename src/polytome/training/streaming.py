@@ -39,7 +39,7 @@ class Survey:
     n_rows: int
 
     @classmethod
-    def in_memory(cls, batches: Labelled) -> "Survey":
+    def in_memory(cls, batches: Labelled) -> Survey:
         return cls(batches, whole := batches.whole(), len(whole))
 
     @property
