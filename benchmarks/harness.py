@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,11 +16,11 @@ ENVIRONMENTS = {
     "trees": ["catboost==1.2.10", "lightgbm==4.7.0", "mapie==1.6.0", "scikit-learn", "pandas"],
     "torch": ["torch==2.13.0", "gpytorch==1.15.2", "pandas", "scikit-learn"],
     "vision": [
-        "torch==2.14.1",
-        "torchvision==0.29.1",
-        "timm==1.0.32",
+        "torch==2.16.0",
+        "torchvision==0.29.2",
+        "timm==1.1.0",
         "transformers==5.27.1",
-        "scikit-learn==1.9.1",
+        "scikit-learn==1.10.0",
     ],
     "realmlp": ["torch==2.13.0", "pytabkit==1.8.0", "fastapi", "uvicorn", "httptools"],
     "autogluon": [
@@ -44,6 +43,8 @@ ENVIRONMENTS = {
         "setuptools<80",
     ],
 }
+# GPflow needs a TensorFlow that has no builds for later Pythons.
+OLDER_PYTHONS = {"gpflow": "python3.12"}
 
 
 def python_of(environment):
@@ -53,7 +54,8 @@ def python_of(environment):
     python, stamp = folder / "bin" / "python", folder / "installed.txt"
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing {wanted}", file=sys.stderr)
-        venv.create(folder, with_pip=True, clear=True)
+        base = OLDER_PYTHONS.get(environment, sys.executable)
+        subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "-qq", *wanted.split()], check=True)
         stamp.write_text(wanted)
     return python

@@ -97,10 +97,10 @@ def photo_file(photo_model, tmp_path_factory):
 def hub():
     """Skips where the pretrained weights can be neither found nor fetched."""
     from polytome.errors import InputError
-    from polytome.inputs.pretrained import load_backbone
+    from polytome.inputs.pretrained import COMPANION, load_backbone
 
     try:
-        for name in ("facebook/dinov2-small", "timm/resnet18.a1_in1k"):
+        for name in ("facebook/dinov2-small", COMPANION, "timm/resnet18.a1_in1k"):
             load_backbone(name, 28)
     except InputError as error:
         lacking(str(error))

@@ -37,6 +37,7 @@ from polytome.training.examples import Examples, Labelled
 from polytome.training.streaming import Survey, survey
 
 _COLUMN_OPTIONS = ("ignore", "categorical", "use", "text", "text_encoder", "time", "image")
+_IMAGE_OPTIONS = ("features", "backbone", "image_size", "fine_tune", "unlabelled", "region")
 _GP_OPTIONS = ("kernel", "likelihood", "inducing", "inference", "no_calibration")
 
 
@@ -70,6 +71,7 @@ class Request(NamedTuple):
     features: list[str] | None
     backbone: str | None
     image_size: int | None
+    fine_tune: bool | None
     image: list[str] | None
     region: str | None
     unlabelled: Path | None
@@ -105,6 +107,7 @@ def _for_images(request: Request) -> BaseClassifier:
     unlabelled = None if request.unlabelled is None else find_images(request.unlabelled)
     return ImageClassifier(
         classifier=head,
+        fine_tune=request.fine_tune,
         **_given(
             features=features or None, backbone=request.backbone, image_size=request.image_size
         ),
@@ -113,7 +116,7 @@ def _for_images(request: Request) -> BaseClassifier:
 
 
 def _for_tables(request: Request) -> BaseClassifier:
-    request.refuse(("features", "backbone", "image_size", "unlabelled", "region"), "is for images")
+    request.refuse(_IMAGE_OPTIONS, "is for images")
     if request.model == "cnn":
         raise InputError("--model cnn is for images. For a table, use auto, mlp or gp.")
     return _table_classifier(request)

@@ -113,6 +113,10 @@ def fit(
     ] = None,
     backbone: Annotated[str | None, option(_IMAGES, "A hub name, or a folder of weights.")] = None,
     image_size: Annotated[int | None, option(_IMAGES, "The side, in pixels, to resize to.")] = None,
+    fine_tune: Annotated[
+        bool | None,
+        option(_IMAGES, "Train the backbone too. By default, given a GPU or time to spare."),
+    ] = None,
     image: Annotated[
         Columns, option(_IMAGES, "A table's column of photos' paths. Repeatable.", metavar="COL")
     ] = None,

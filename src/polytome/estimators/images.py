@@ -17,6 +17,7 @@ from polytome.estimators.columns import Names
 from polytome.estimators.photo_choices import PhotoChoices
 from polytome.estimators.tables import Classifier, TableClassifier
 from polytome.inputs.base import Kind
+from polytome.inputs.photo import PhotoKind
 from polytome.inputs.pretrained import DEFAULT_BACKBONE, backbone_name
 from polytome.inputs.recognition import ColumnChoices
 from polytome.model.fitted import Settings
@@ -42,12 +43,16 @@ class ImageClassifier(BaseClassifier):
     top: 'mlp', 'gp' or a table classifier; or it is 'cnn', a convolutional network that needs no
     features. 'auto' chooses from the images' size and number. `unlabelled` images help to train
     the autoencoder.
+
+    `fine_tune` says whether to try training the backbone's last blocks. By default that is tried
+    if the frozen backbone falls short, and there is a GPU or a time limit that allows it.
     """
 
     features: str | Sequence[str]
     classifier: str | TableClassifier
     backbone: str | Path
     image_size: int | None
+    fine_tune: bool | None
     region: Any
     epochs: float | None
     unlabelled: Any
@@ -59,6 +64,7 @@ class ImageClassifier(BaseClassifier):
         *,
         backbone: str | Path = DEFAULT_BACKBONE,
         image_size: int | None = None,
+        fine_tune: bool | None = None,
         region: Any = None,
         epochs: float | None = None,
         unlabelled: Any = None,
@@ -123,6 +129,16 @@ class ImageClassifier(BaseClassifier):
             head = clone(head).set_params(epochs=epochs)
         return head.plan(n_items, n_classes)
 
+    def _tunes(self, kind: PhotoKind) -> bool | None:
+        if self.fine_tune not in (None, True, False):
+            raise InputError(f"fine_tune must be True, False or None, not {self.fine_tune!r}.")
+        if self.fine_tune and not kind.detail_step:
+            raise InputError(
+                f"Only the default model on a backbone can be fine-tuned. Leave out "
+                f"{option('classifier')}, and give {option('features', 'backbone')}."
+            )
+        return self.fine_tune
+
     def _recipe(
         self, examples: Examples, n_classes: int, seed: int
     ) -> tuple[ColumnChoices, recipes.Plan]:
@@ -138,7 +154,8 @@ class ImageClassifier(BaseClassifier):
         kind = choices.kind(table, len(table.names) == 1, seed)
         plan = self._plan(kind.features, len(table), n_classes, has_cells)
         many = len(table) >= recipes.ONE_HOLDOUT_IMAGES
-        return self._columns(examples, kind), dataclasses.replace(plan, large=many)
+        plan = dataclasses.replace(plan, large=many, fine_tune=self._tunes(kind))
+        return self._columns(examples, kind), plan
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

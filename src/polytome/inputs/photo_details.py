@@ -14,6 +14,7 @@ from jax import Array
 from polytome.decisions.signals import one_hot_rows
 from polytome.inputs.colour import central_weights
 from polytome.nn.backbones import Backbone
+from polytome.nn.tuning import summary
 
 _SHALLOW_MAPS = 2
 _COMPONENTS, _PAIRED_COMPONENTS, _PATTERNS = 128, 48, 512
@@ -31,6 +32,7 @@ class Seen(NamedTuple):
     details: dict[str, Any]
     maps: tuple[Any, ...] = ()
     """(images, places, channels), in float16 as the feature cache holds them."""
+    tuned: tuple[Any, ...] = ()
 
 
 def _places(each: Array) -> Array:
@@ -51,7 +53,7 @@ def _joined(sets: dict[str, Sequence[Array]]) -> dict[str, Array]:
     return {name: jnp.concatenate(list(parts), axis=1) for name, parts in sets.items()}
 
 
-def _averaged_down(pixels: Array, step: int) -> Array:
+def averaged_down(pixels: Any, step: int) -> Any:
     n, side = pixels.shape[0], pixels.shape[1] // step
     tiles = pixels.astype(jnp.float32).reshape(n, side, step, side, step, 3)
     return tiles.mean(axis=(2, 4)) if step > 1 else pixels
@@ -65,7 +67,7 @@ class Look(eqx.Module):
     """It sees the pixels averaged in squares of this side."""
 
     def __call__(self, pixels: Array) -> Seen:
-        vectors, maps = self.backbone.layers(_averaged_down(pixels, self.step))
+        vectors, maps = self.backbone.layers(averaged_down(pixels, self.step))
         places = [_places(each) for each in maps]
         bells = (central_weights(each.shape[1]) for each in maps)
         means, spreads = zip(*map(_moments, places), strict=True)
@@ -96,10 +98,21 @@ class FineLook(eqx.Module):
 
     def __call__(self, pixels: Array) -> Seen:
         sets = self._statistics(pixels)
-        turned = self._statistics(jnp.flip(_averaged_down(pixels, self.step), (1, 2)))
+        turned = self._statistics(jnp.flip(averaged_down(pixels, self.step), (1, 2)))
         sets |= {f"turned {name}": (sets[name] + own) / 2 for name, own in turned.items()}
         # Nearly a square root, as these are skewed.
         return Seen((), {name: x / jnp.sqrt(jnp.abs(x) + 0.01) for name, x in sets.items()})
+
+
+class TunedLook(eqx.Module):
+    """A fine-tuned backbone's summary. It has seen the labels, so no other family may read it."""
+
+    backbone: Backbone
+    step: int = eqx.field(static=True)
+    size: int = eqx.field(static=True)
+
+    def __call__(self, pixels: Array) -> Seen:
+        return Seen((), {}, tuned=(summary(self.backbone, averaged_down(pixels, self.step)),))
 
 
 def _unit(x: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from polytome.inputs.colour import colour_histogram
-from polytome.inputs.photo_details import FineLook, Look, Seen
+from polytome.inputs.photo_details import FineLook, Look, Seen, TunedLook
 from polytome.nn.autoencoder import CodeNetwork
 from polytome.nn.backbones import Backbone
 from polytome.nn.convnet import unit_pixels
@@ -54,11 +54,11 @@ class Code(eqx.Module):
         return self.network(shrunk(pixels))
 
 
-Extractor = Backbone | Look | FineLook | Colour | Pixels | Code
+Extractor = Backbone | Look | FineLook | TunedLook | Colour | Pixels | Code
 
 
 def is_pretrained(extractor: Extractor) -> bool:
-    return isinstance(extractor, Backbone | Look | FineLook)
+    return isinstance(extractor, Backbone | Look | FineLook | TunedLook)
 
 
 def seen_by(extractor: Extractor, pixels: Array) -> Seen:

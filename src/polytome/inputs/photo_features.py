@@ -14,7 +14,7 @@ from jax import Array
 from polytome.data.fingerprints import byte_digests
 from polytome.inputs.base import Encoder, Input
 from polytome.inputs.layout import Layout, Role
-from polytome.inputs.photo_details import Look, Motifs, Seen, detail_sets
+from polytome.inputs.photo_details import Look, Motifs, Seen, TunedLook, detail_sets
 from polytome.inputs.photo_extractors import (
     Extraction,
     Extractor,
@@ -61,10 +61,11 @@ def _fit_scaling(features: np.ndarray, name: str) -> Scaling:
 
 
 def _rows(scalings: Sequence[Scaling], motifs: Sequence[Motifs], seen: Sequence[Seen]) -> Array:
-    """Each image's vectors, and then its details."""
+    """Each image's vectors, its details, and what a fine-tuned backbone makes of it."""
     sets = (own for each in seen for own in each.vectors)
     scaled = [scale(own) for scale, own in zip(scalings, sets, strict=True)]
-    return jnp.concatenate([*scaled, *detail_sets(seen, motifs).values()], axis=1)
+    tuned = (own for each in seen for own in each.tuned)
+    return jnp.concatenate([*scaled, *detail_sets(seen, motifs).values(), *tuned], axis=1)
 
 
 _compiled_rows = jax.jit(_rows)
@@ -92,12 +93,13 @@ class PhotoEncoder(Encoder):
 
     def __call__(self, values: Any) -> Features:
         rows, end = self.condensed(values), sum(each.size for each in self.scalings)
-        vectors, details = (
-            part.reshape(part.shape[0], part.shape[1] * part.shape[2])
-            for part in (rows[:, :, :end], rows[:, :, end:])
+        last = rows.shape[2] - sum(e.size for e in self.extractors if isinstance(e, TunedLook))
+        vectors, details, tuned = (
+            part.reshape(part.shape[0], part.shape[1] * part.shape[2]) if part.shape[2] else None
+            for part in (rows[:, :, :end], rows[:, :, end:last], rows[:, :, last:])
         )
         pixels = values[:, 0] if self.keeps_pixels and values.ndim > 3 else None
-        return Features.of(vectors, pixels=pixels, details=details if details.shape[1] else None)
+        return Features.of(vectors, pixels=pixels, details=details, tuned=tuned)
 
     def condenser(self) -> Condenser | None:
         return Condenser(self) if any(map(is_pretrained, self.extractors)) else None

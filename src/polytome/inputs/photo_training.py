@@ -178,7 +178,7 @@ class _Pass:
         return encoder, layout, itertools.chain(first, self._rest(encoder, step))
 
 
-def _stores(n: int, like: Features, context: FitContext) -> Features:
+def stores(n: int, like: Features, context: FitContext) -> Features:
     if n * sum(part.itemsize * np.prod(part.shape[1:]) for part in like) <= MEMORY_BYTES:
         return Features(*(np.zeros((n, *part.shape[1:]), part.dtype) for part in like))
     return Features(*(DiskArray((n, *p.shape[1:]), p.dtype, context.checkpoints) for p in like))
@@ -200,7 +200,7 @@ def encode_photos(
         places, features = rows[readable_mask(len(rows), part.problems)], encoder(part.features)
         details = features.details.astype(np.float16)
         features = features._replace(pixels=part.pixels, details=details)
-        stored = _stores(n, features, context) if stored is None else stored
+        stored = stores(n, features, context) if stored is None else stored
         for whole, own in zip((*stored, digests), (*features, part.digests), strict=True):
             whole[places] = own
     assert stored is not None

@@ -6,7 +6,7 @@ keeps its old name in `stored_names`. Any other change needs a migration.
 
 from polytome import gp
 from polytome.decisions import calibration, evidence, policy, promise, thresholds
-from polytome.families import details, forest, gp_member, linear, selection
+from polytome.families import details, forest, gp_member, linear, selection, tuned
 from polytome.inputs import (
     bag,
     boolean,
@@ -87,6 +87,8 @@ TAGS = Tags(
         "photo.code": photo_extractors.Code,
         "photo.look": photo_details.Look,
         "photo.fine_look": photo_details.FineLook,
+        "photo.tuned_look": photo_details.TunedLook,
+        "member.tuned": tuned.TunedMember,
         "photo.motifs": photo_details.Motifs,
         "member.details": details.DetailMember,
         "nn.mobilenet": mobilenet.MobileNet,

@@ -17,6 +17,7 @@ from polytome.nn.resnet import ResNet
 from polytome.nn.vit import VisionTransformer
 
 # A new backbone is a class with `from_weights`, `__call__`, which gives `Layers`, and:
+# - `last_blocks` and `with_last_blocks`, which give and replace what fine-tuning trains;
 # - `OUTPUTS`, which names its vectors;
 # - `MARK`, a weight that only it has;
 # - `SPARE`, a pattern for the weights that features do not need, such as a classifier's;

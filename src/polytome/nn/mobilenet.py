@@ -1,5 +1,6 @@
 """MobileNetV3-large (Howard et al., 2019), from weights in the timm layout."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any, Self
@@ -106,6 +107,13 @@ class MobileNet(eqx.Module):
         )
         stem, last = folded("conv_stem", "bn1"), pointwise("blocks.6.0.conv", "blocks.6.0.bn1")
         return cls(Convolution(*stem, 2), stages, last, pointwise("conv_head"))
+
+    def last_blocks(self, share: float) -> tuple[Any, ...]:
+        return *self.stages[int((1 - share) * len(self.stages)) :], self.last
+
+    def with_last_blocks(self, blocks: tuple[Any, ...]) -> Self:
+        *stages, last = blocks
+        return dataclasses.replace(self, stages=(*self.stages[: -len(stages)], *stages), last=last)
 
     def __call__(self, images: Array) -> Layers:
         x, wide = _hard_swish(self.stem(images)), {}

@@ -1,5 +1,6 @@
 """A residual network (He et al., 2016), from weights in the timm and torchvision layout."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Mapping
@@ -73,6 +74,12 @@ class ResNet(eqx.Module):
         places = ((stage, index) for stage in range(1, 5) for index in range(64))
         blocks = (block(*at) for at in places if "layer{}.{}.conv1.weight".format(*at) in weights)
         return cls(folded("conv1", "bn1", 2), tuple(blocks))
+
+    def last_blocks(self, share: float) -> tuple[ResidualBlock, ...]:
+        return self.blocks[int((1 - share) * len(self.blocks)) :]
+
+    def with_last_blocks(self, last: tuple[ResidualBlock, ...]) -> Self:
+        return dataclasses.replace(self, blocks=self.blocks[: -len(last)] + last)
 
     def __call__(self, images: Array) -> Layers:
         x, by_side = _max_pool(jax.nn.relu(self.stem(images))), {}

@@ -19,7 +19,6 @@ from polytome.runtime.pacing import Pacer
 from polytome.runtime.shapes import padded
 from polytome.runtime.sources import Batch, Features, Source
 
-_MILESTONES = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
 _PREDICTION_ROWS = 256
 _CALL_CELLS = 2**20
 """The input of one compiled call, which runs as many steps as fit."""
@@ -46,6 +45,8 @@ class Schedule:
     """How much faster than the rest a network's `scales` learn."""
     fuse_steps: bool = True
     """False for convolutions, which on a CPU run about 20 times slower inside a compiled loop."""
+    milestones: tuple[float, ...] = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
+    """As shares of the steps."""
 
     def rates(self, steps: np.ndarray) -> np.ndarray:
         done = (steps + 0.5) / self.steps
@@ -206,7 +207,7 @@ def train(
         state = jax.block_until_ready(_run(state, fixed, steps, np.int32(count), *settings))
         # Skipping ahead in the schedule still ends on a low rate, which stopping would not.
         step = max(at.step + count, int(min(pacer.share_due(), 1) * schedule.steps))
-        due = any(at.step < round(share * schedule.steps) <= step for share in _MILESTONES)
+        due = any(at.step < round(share * schedule.steps) <= step for share in schedule.milestones)
         at = _Position(at.calls + 1, step, at.unreported + count)
         if due:
             hidden, rest, loss = jax.tree.map(np.array, (state.hidden, state.rest, state.loss))

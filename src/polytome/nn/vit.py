@@ -1,5 +1,6 @@
 """DINOv2's vision transformer (Oquab et al., 2023), from weights in the Transformers layout."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping
@@ -36,6 +37,8 @@ class VisionTransformer(eqx.Module):
     positions: Weights
     blocks: TransformerBlock
     norm: LayerNorm
+    later_blocks: TransformerBlock | None = None
+    """Fine-tuned ones are stacked apart, so that gradients stop short of the others."""
 
     MARK = "embeddings.cls_token"
     OUTPUTS = ("backbone", "backbone's patches")
@@ -87,6 +90,13 @@ class VisionTransformer(eqx.Module):
             norm("layernorm"),
         )
 
+    def last_blocks(self, share: float) -> TransformerBlock:
+        return jax.tree.map(lambda stack: stack[int((1 - share) * len(stack)) :], self.blocks)
+
+    def with_last_blocks(self, last: TransformerBlock) -> Self:
+        first = jax.tree.map(lambda stack, own: stack[: -len(own)], self.blocks, last)
+        return dataclasses.replace(self, blocks=first, later_blocks=last)
+
     def __call__(self, images: Array) -> Layers:
         n, (n_patches, width) = images.shape[0], self.positions.shape
         side, patch = math.isqrt(n_patches), math.isqrt(len(self.patches.weight) // 3)
@@ -100,7 +110,10 @@ class VisionTransformer(eqx.Module):
             x += block.feed(block.feed_norm(x, _NORM_EPSILON))
             return x, x
 
-        outputs = jax.lax.scan(through, x, self.blocks)[1]
+        outputs = list[Array]()
+        for stack in filter(None, (self.blocks, self.later_blocks)):
+            x, each = jax.lax.scan(through, x, stack)
+            outputs += (each[depth] for depth in range(len(each)))
         depths = sorted({math.ceil(share * len(outputs) - 1e-9) for share in _MAP_DEPTHS})
         shape = n, n_patches + 1, width
         tokens = [self.norm(outputs[d - 1], _NORM_EPSILON).reshape(shape) for d in depths]

@@ -26,6 +26,8 @@ class Features(NamedTuple):
     """(rows, places): how much of each."""
     details: Any
     """(rows, details): what photos show at many depths and places, which is too much for most."""
+    tuned: Any
+    """(rows, features) from a fine-tuned backbone, which only its own output layer reads."""
 
     @classmethod
     def of(
@@ -36,11 +38,12 @@ class Features(NamedTuple):
         terms: Any = None,
         amounts: Any = None,
         details: Any = None,
+        tuned: Any = None,
     ) -> Features:
         """A part that is not given has no columns."""
         traced = isinstance(vectors, jax.Array)
         none = vectors[:, :0].astype(np.int32) if traced else np.zeros((len(vectors), 0), np.int32)
-        parts = codes, pixels, terms, amounts, details
+        parts = codes, pixels, terms, amounts, details, tuned
         return cls(vectors, *(none if part is None else part for part in parts))
 
     @classmethod

@@ -26,11 +26,31 @@ class Blended:
     blend: Blend
     scored: np.ndarray
     """The rows that have out-of-fold predictions."""
-    log_probabilities: np.ndarray
-    """Out of fold, for the scored rows."""
+    logits: np.ndarray
+    """Each family's, out of fold, for the scored rows."""
+    sharpening: float
     curves: dict[str, np.ndarray]
     notes: tuple[str, ...]
     device: str
+
+    @property
+    def log_probabilities(self) -> np.ndarray:
+        return self.blend.log_probabilities(self.logits)
+
+    def loss(self, material: Material) -> float:
+        labels, weights, _ = material.truth(self.scored)
+        return float(np.average(self.blend.losses(self.logits, labels), weights=weights))
+
+    def joined(self, other: Blended, material: Material) -> Blended:
+        """With more families, which scored the same rows."""
+        logits = np.concatenate([self.logits, other.logits])
+        return dataclasses.replace(
+            self,
+            names=self.names + other.names,
+            ensembles=self.ensembles + other.ensembles,
+            blend=material.blend(logits, self.scored, self.sharpening),
+            logits=logits,
+        )
 
     def pruned(self) -> Blended:
         """Without the families that got no weight, which would only slow predictions."""
@@ -40,6 +60,7 @@ class Blended:
             names=tuple(self.names[index] for index in used),
             ensembles=tuple(self.ensembles[index] for index in used),
             blend=Blend(self.blend.weights[used], self.blend.bias),
+            logits=self.logits[used],
         )
 
 
@@ -54,6 +75,25 @@ class Material:
     layout: Layout
     n_classes: int
     seed: int
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        final = self.split.final_fold
+        return self.split.folds if final is None else (*self.split.folds, final)
+
+    @property
+    def log_shares(self) -> np.ndarray:
+        shares = self.source.class_weights(self.n_classes)
+        return np.log(np.maximum(shares / shares.sum(), 1e-12))
+
+    def truth(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Their labels, weights and groups."""
+        return [part[self.source.rows[rows]] for part in self.source.data[1:]]
+
+    def blend(self, logits: np.ndarray, rows: np.ndarray, sharpening: float) -> Blend:
+        labels, weights, groups = self.truth(rows)
+        blend = fit_blend(logits, labels, weights, self.log_shares, len(np.unique(groups)))
+        return Blend(*(sharpening * part for part in blend))
 
     def job(self, family: Family, number: int, fold: Fold, copy: int) -> Job:
         seed = int(np.random.SeedSequence([self.seed, number, copy]).generate_state(1)[0])
@@ -83,9 +123,7 @@ def fit_members(
     plan: recipes.Plan, material: Material, context: FitContext, checkpoint_stem: Path | None
 ) -> Blended:
     source, split, n_classes = material.source, material.split, material.n_classes
-    shares, final = source.class_weights(n_classes), split.final_fold
-    log_shares = np.log(np.maximum(shares / shares.sum(), 1e-12))
-    folds = split.folds if final is None else (*split.folds, final)
+    folds = material.folds
     families = plan.families_for(material.layout, len(material.spilled or source), n_classes)
     if not families:
         raise InputError("None of the families suits these inputs. Add another, such as 'network'.")
@@ -97,7 +135,7 @@ def fit_members(
         ]
         for family in families
     ]
-    attempts = train_members(families, jobs, log_shares, context, checkpoint_stem)
+    attempts = train_members(families, jobs, material.log_shares, context, checkpoint_stem)
     trained = [_by_fold(results, len(folds)) for results in attempts.values()]
     finished = [fold for fold in range(len(folds)) if all(own[fold] for own in trained)]
 
@@ -106,12 +144,10 @@ def fit_members(
     logits = np.stack([_held_out_logits(own, finished)[order] for own in trained], dtype=float)
     blend, scored = even_blend(len(trained), n_classes), scored[order]
     # The members that saw every item replace the folds', unless time ran out for them.
-    is_final = final is not None and finished[-1] == len(folds) - 1
+    is_final = finished[-1] == len(split.folds)
+    sharpening = recipes.SHARPENING if not is_final and len(finished) > 2 else 1.0
     if plan.calibration:
-        labels, weights, groups = (part[source.rows[scored]] for part in source.data[1:])
-        blend = fit_blend(logits, labels, weights, log_shares, len(np.unique(groups)))
-        if not is_final and len(finished) > 2:
-            blend = Blend(*(recipes.SHARPENING * part for part in blend))
+        blend = material.blend(logits, scored, sharpening)
     kept = [[r for fold in finished[-1 if is_final else 0 :] for r in own[fold]] for own in trained]
 
     notes = [results[0].note for results in kept if results[0].note]
@@ -127,7 +163,8 @@ def fit_members(
         ),
         blend,
         scored,
-        blend.log_probabilities(logits),
+        logits,
+        sharpening,
         {name: own[0][0].curve for name, own in zip(names, trained, strict=True)},
         tuple(notes),
         kept[0][0].device,

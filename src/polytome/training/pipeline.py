@@ -45,6 +45,7 @@ from polytome.training.slips import Slips
 from polytome.training.splits import Relations, Split, Splitter, default_split, linked_groups
 from polytome.training.streaming import Survey, WholeTable
 from polytome.training.timeline import find_timeline, moments, stretches
+from polytome.training.tuning import with_tuning
 from polytome.training.weights import log_class_weight, normalised
 
 _SPILLED_TOGETHER = 1024
@@ -92,6 +93,9 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     content = (data.encoders, data.fingerprints, whole and whole.digest.digest(), rows[1:])
     stem = context.checkpoint(content, request.plan, split, seed, context.time_limit)
     blended = fit_members(request.plan, material, context, stem)
+    blended, data = with_tuning(
+        blended, data, examples.table, request.plan, material, context, stem
+    )
     # Those predictions, and the items' distances from the others, set the thresholds.
     independent = ArraySource(rows._replace(groups=split.views), source.rows)
     novelty, distances = fit_novelty(independent, blended.scored, data.layout, seed)

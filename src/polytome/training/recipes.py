@@ -29,6 +29,8 @@ class Plan:
     """One holdout takes the place of the folds, and its members are kept as they are."""
     adapts: bool = False
     """Whether the families are the default ones, which follow the data."""
+    fine_tune: bool | None = False
+    """Whether to train a backbone's last blocks too. None leaves that to the data and the time."""
 
     def families_for(self, layout: Layout, n_rows: int, n_classes: int) -> list[Family]:
         families = [family for family in self.families if family.suits(layout)]
@@ -161,6 +163,9 @@ _MANY_INDUCING_POINTS = 4096
 _ON_A_BACKBONE = MLPRecipe((), learning_rate=0.015, fewest_steps=250)
 """A backbone's classes are nearly linearly separable, and hidden layers only overfit."""
 WITH_A_BACKBONE = ("backbone", "colour")
+LOSS_WORTH_TUNING, SECONDS_TO_TRY_TUNING = 0.1, 60
+GAIN_WORTH_A_BACKBONE = 0.02
+"""As a share of the log loss. A fine-tuned backbone makes the model larger and slower."""
 
 
 def photo_features(n_images: int, side: int, may_convolve: bool) -> tuple[str, ...]:
@@ -203,5 +208,6 @@ def photo_families(
 
 def beside_photos(plan: Plan) -> Plan:
     """A table's default families are led by the one that reads photos' details."""
-    families = [DetailFamily(), *plan.families] if plan.adapts else plan.families
-    return dataclasses.replace(plan, families=families)
+    if not plan.adapts:
+        return plan
+    return dataclasses.replace(plan, families=[DetailFamily(), *plan.families], fine_tune=None)
