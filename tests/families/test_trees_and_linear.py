@@ -63,7 +63,7 @@ def test_the_linear_member_is_a_logistic_regression(random):
     model = Classifier(families=[family], folds=1, random_state=0).fit(X, y).fitted_
     features = model.predictor.features(model.schema.read(model.schema.table(X))[0])
     logits = model.predictor.ensembles[0].members()[0](features)
-    expected = LogisticRegression(C=400).fit(X, y).decision_function(X)
+    expected = LogisticRegression(alpha=1 / (400 * len(y))).fit(X, y).decision_function(X)
     assert_allclose(logits[:, 1] - logits[:, 0], expected, atol=0.02)
 
 

@@ -105,7 +105,9 @@ def test_the_service_takes_a_form_and_keeps_a_table_that_trains(weighed, tmp_pat
 def test_onnx_takes_pixels_beside_numbers_even_with_a_backbone_and_a_blank(hub, tmp_path):
     frame, images = items(tmp_path, 60, 0)
     frame = frame.assign(photo=list(images))
-    model = polytome.ImageClassifier(backbone="timm/resnet18.a1_in1k", image_size=32, folds=2)
+    model = polytome.ImageClassifier(
+        backbone="timm/resnet18.a1_in1k", image_size=32, folds=2, random_state=0
+    )
     export_onnx(model.fit(frame, "label"), tmp_path / "m.onnx")
     assert model.score(frame, "label") > 0.95
     frame.loc[1, "grams"] = np.nan

@@ -3,11 +3,11 @@ import re
 import subprocess
 import sys
 import warnings
-import zlib
 
 import jax
 import numpy as np
 import pytest
+from jax._src.compilation_cache import compress_executable
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 from polytome.runtime import cache_folder
@@ -80,7 +80,7 @@ def test_the_least_used_entries_go_when_the_cache_is_full(ours, monkeypatch):
     older.mkdir()
     files = [older / "a-cache", ours / "b-cache", ours / "c-cache", older / "not-ours"]
     for age, file in enumerate(files):
-        file.write_bytes(zlib.compress(bytes(1000), 0))
+        file.write_bytes(compress_executable(os.urandom(1000)))
         os.utime(file, (age, age))
     monkeypatch.setattr(cache_folder, "MOST_BYTES", 1500)
     with compilation_cache():

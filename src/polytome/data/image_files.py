@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from PIL import ExifTags, Image
 
@@ -39,6 +39,19 @@ def _jpeg_without_resolution(source: Path | BinaryIO) -> Image.Image:
     return Jpeg(source)
 
 
+def _tiff_without_resolution(source: Path | BinaryIO) -> Image.Image:
+    """Pillow does the same with a TIFF."""
+    from PIL.TiffImagePlugin import X_RESOLUTION, Y_RESOLUTION, TiffImageFile
+
+    class Tiff(TiffImageFile):
+        def _setup(self) -> None:
+            for tag in {X_RESOLUTION, Y_RESOLUTION} & {*self.tag_v2}:
+                del self.tag_v2[tag]
+            super()._setup()
+
+    return Tiff(source)
+
+
 def _heic(source: Path | BinaryIO) -> Image.Image:
     # Loaded only when needed, and not registered, so that the host's Pillow stays as it was.
     from pillow_heif import HeifImageFile
@@ -47,17 +60,19 @@ def _heic(source: Path | BinaryIO) -> Image.Image:
 
 
 def _opened(item: Path | Upload) -> Image.Image:
-    for opener in (partial(Image.open, formats=_FORMATS), _jpeg_without_resolution, _heic):
+    usual = partial(Image.open, formats=_FORMATS)
+    for opener in (usual, _jpeg_without_resolution, _tiff_without_resolution, _heic):
         with contextlib.suppress(Image.UnidentifiedImageError, SyntaxError):
             return opener(item if isinstance(item, Path) else io.BytesIO(item.content))
     raise InputError(f"it is not one of {', '.join(_FORMATS)}, HEIC, or is damaged")
 
 
-def _forget_side_tags(tiff: Image.Image) -> None:
+def _forget_side_tags(tiff: Any) -> None:
     """Pillow parses these as a TIFF loads, and fails if one is mistyped."""
     with contextlib.suppress(*DECODER_ERRORS):
         tiff.getexif()  # Takes the orientation from XMP, if only that has one.
     tiff.info.pop("xmp", None)
+    tiff.tag_v2.pop(ExifTags.Base.XMLPacket, None)
     for tag in {*ExifTags.IFD} & {*tiff.getexif()}:
         del tiff.getexif()[tag]
 

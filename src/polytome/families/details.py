@@ -32,7 +32,7 @@ class DetailRecipe:
     most_column_sets: int = 8
     """With more columns beside the photos, they share one weight."""
     floor: float = 0.1
-    """Of a set's median deviation, added to each, so that a dead feature is not blown up."""
+    """Of a set's usual deviation, added to each, so that a dead feature is not blown up."""
 
 
 class DetailMember(eqx.Module):
@@ -80,8 +80,10 @@ class _Sets:
                 X = details[:, start : start + len(places)].astype(np.float32)
             X -= (centre := X.mean(axis=0))
             deviations = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+            # The median alone is near 0 where most are dead, as in the colours of grey parts.
+            usual = max(np.median(deviations), 0.5 * np.sqrt(np.mean(deviations**2)))
             # The second term is above float16's rounding, which alone varies a constant feature.
-            floor = self._recipe.floor * np.median(deviations) + 2e-3 * np.abs(centre) + 1e-4
+            floor = self._recipe.floor * usual + 2e-3 * np.abs(centre) + 1e-4
             scales = 1 / (deviations + floor)
             scales /= max(np.linalg.norm(scales * deviations), 0.5)
             X *= scales
