@@ -32,7 +32,7 @@ ENVIRONMENTS = {
         "scikit-learn==1.9.1",
     ],
     "skrub": ["skrub==0.11.0", "scikit-learn==1.9.1"],
-    "keras": ["tensorflow==2.22.1", "keras==3.16.0"],
+    "keras": ["tensorflow==2.22.1", "keras==3.16.0", "numpy<2.6"],
     "gpflow": [
         "gpflow==2.11.2",
         "tensorflow==2.19.1",

@@ -13,6 +13,7 @@ from polytome import InputError, nn
 from polytome.inputs.colour import colour_histogram
 from polytome.inputs.pretrained import load_backbone
 from polytome.nn.convnet import shifted
+from polytome.nn.layers import Convolution
 
 
 def test_cross_entropy_uses_the_probabilities_as_given():
@@ -71,3 +72,10 @@ def test_mobilenet_agrees_with_timm(hub):
 def test_missing_weights_name_what_needs_none(tmp_path):
     with pytest.raises(InputError, match=r"features='colour'.*classifier='cnn'"):
         load_backbone(str(tmp_path), 224)
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 2)])
+def test_both_forms_of_a_convolution_agree(side, stride, random):
+    layer, x = Convolution.random(side, 3, 4, stride, random), random.normal(size=(2, 7, 8, 3))
+    x = jnp.asarray(x, jnp.float32)
+    assert_allclose(layer.by_patches(x), layer(x), atol=1e-5)

@@ -91,7 +91,6 @@ def _afresh(job: Job) -> Job:
 class ConvFamily(Family):
     recipe: ConvRecipe = dataclasses.field(default_factory=ConvRecipe)
     name: str = "convolutional network"
-    copies: int = 2
 
     def _fit(self, job: Job, recipe: ConvRecipe) -> Trained:
         images = sample(job.train, 4096, job.seed).features.pixels

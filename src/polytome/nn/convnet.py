@@ -3,16 +3,21 @@
 import math
 from dataclasses import dataclass, replace
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from polytome.nn.layers import Convolution, Dense, Network, Noise, output_layer
+from polytome.nn.losses import one_hot, softmax_cross_entropy
 from polytome.nn.training import Schedule
 from polytome.runtime.sources import Features
 
 _SMALLEST_MAP = 4
+_SMOOTHING = 0.1
+"""The share of each label that is spread over all classes. The blend restores the confidence."""
+_NUDGES = ((1, 1), (0, 1), (2, 1), (1, 0), (1, 2))
 
 
 @dataclass(frozen=True)
@@ -20,11 +25,11 @@ class ConvRecipe:
     epochs: float | None = None
     channels: tuple[int, ...] = (16, 32, 48, 64, 64, 64)
     """Three layers, and more while the image is still being halved."""
-    dense_size: int = 64
+    dense_size: int = 128
     batch_size: int = 128
-    learning_rate: float = 0.01
-    weight_decay: float = 0.1
-    passes: float = 2.0
+    learning_rate: float = 0.006
+    weight_decay: float = 0.3
+    passes: float = 5.0
     fewest_steps: int = 600
     growths: tuple[tuple[int, int], ...] = ((2, 2), (2, 6))
     """The widths and lengths, as multiples, to try in turn for images harder than digits."""
@@ -45,7 +50,7 @@ class ConvRecipe:
         size = self.batch_size if n_images > 5000 else self.batch_size // 4
         steps = math.ceil((self.epochs or self.passes) * n_images / size)
         steps = steps if self.epochs else max(steps, self.fewest_steps)
-        return Schedule(steps, size, self.learning_rate, self.weight_decay, fuse_steps=False)
+        return Schedule(steps, size, self.learning_rate, self.weight_decay)
 
 
 def unit_pixels(pixels: Array, n_channels: int) -> Array:
@@ -76,6 +81,8 @@ class ConvNet(Network):
     convolutions: tuple[Convolution, ...]
     hidden: Dense
     output: Dense
+    n_classes: int = eqx.field(static=True, default=0)
+    """Unless this is 0, as in files of format 1, it averages over five nudges of the image."""
 
     def __init__(
         self, sample: np.ndarray, class_weights: np.ndarray, recipe: ConvRecipe, seed: int
@@ -91,10 +98,25 @@ class ConvNet(Network):
         self.convolutions = tuple(layers)
         self.hidden = Dense.random(side * side * width, recipe.dense_size, random)
         self.output = output_layer(recipe.dense_size, class_weights)
+        self.n_classes = len(class_weights)
+
+    def _logits(self, x: Array, is_training: bool) -> Array:
+        x = 2 * x - 0.5
+        for convolution in self.convolutions:
+            x = jax.nn.relu(convolution.by_patches(x) if is_training else convolution(x))
+        return self.output(jax.nn.relu(self.hidden(x.reshape(x.shape[0], -1))))
 
     def __call__(self, features: Features, noise: Noise | None = None) -> Array:
         x = unit_pixels(features.pixels, self.convolutions[0].weight.shape[2])
-        x = 2 * (x if noise is None else shifted(x, noise)) - 0.5
-        for convolution in self.convolutions:
-            x = jax.nn.relu(convolution(x))
-        return self.output(jax.nn.relu(self.hidden(x.reshape(x.shape[0], -1))))
+        if noise is not None:
+            return self._logits(shifted(x, noise), True)
+        if not self.n_classes:
+            return self._logits(x, False)
+        # Its strides make the answer depend on a pixel's shift, which the mean evens out.
+        side, wider = x.shape[1], jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
+        each = [self._logits(wider[:, i : i + side, j : j + side], False) for i, j in _NUDGES]
+        return jnp.stack(each).mean(axis=0)
+
+    def losses(self, features: Features, labels: Array, noise: Noise) -> Array:
+        targets = (1 - _SMOOTHING) * one_hot(labels, self.n_classes) + _SMOOTHING / self.n_classes
+        return softmax_cross_entropy(self(features, noise)[:, : self.n_classes], targets)
