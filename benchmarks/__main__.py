@@ -25,7 +25,6 @@ SUITES = {
     "sentences": field.sentences,
     "gp": tables.single_gps,
     "gp-example": gp_example.beside_gpflow,
-    "photos": images.photos,
     "field-photos": field.photos,
     "refit": images.refit,
     "foreign-fruit": decisions.foreign_fruit,

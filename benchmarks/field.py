@@ -46,7 +46,7 @@ class Peer:
 
 
 def _finetuned(name):
-    settings = {"name": name, "epochs": 8, "whole_frame": True}
+    settings = {"name": name, "epochs": 8}
     return Peer("vision", "torch_images.finetune", dict.fromkeys(PHOTOS, settings))
 
 

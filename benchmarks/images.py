@@ -1,11 +1,10 @@
-"""Photos beside a fine-tuned ResNet-18, digits beside Keras, and backbones beside PyTorch."""
+"""Digits beside Keras, backbones beside PyTorch, a refit, and the memory that photos take."""
 
 import numpy as np
 from PIL import Image
 
 from benchmarks.harness import print_table, scores
 
-RESNET_EPOCHS = {"shop-citrus": 8, "shop-fruit": 5, "belt-citrus": None}
 BACKBONES = (
     *("facebook/dinov2-small", "facebook/dinov2-base"),
     *("timm/resnet18.a1_in1k", "timm/mobilenetv3_large_100.ra_in1k"),
@@ -13,28 +12,15 @@ BACKBONES = (
 _HEADER = ["Log loss", "Error %", "Times faster than the peer", "Peak GiB"]
 
 
-def _cells(results, peer=None):
+def _cells(results, peer):
     loss, error, seconds, peak = scores(results)
-    speed = f"{peer['seconds'] / seconds:.1f}" if peer else ""
+    speed = f"{peer['seconds'] / seconds:.1f}"
     return f"{loss:.3f}", f"{error:.2f}", speed, f"{peak:.2f}"
 
 
 def _seeds(run, function, **arguments):
     seeds = range(run.seeds)
     return [run.call(None, function, run.empty_cache(), seed=seed, **arguments) for seed in seeds]
-
-
-def photos(run):
-    rows = []
-    for name, epochs in list(RESNET_EPOCHS.items())[: 1 if run.quick else None]:
-        folder = run.data / "images" / name
-        peer = epochs and run.call("vision", "torch_images.finetune", folder=folder, epochs=epochs)
-        rows.append(
-            [name, "`ImageClassifier`", *_cells(_seeds(run, "ours.photos", folder=folder), peer)]
-        )
-        if peer:
-            rows.append([name, f"ResNet-18, {epochs} epochs", *_cells([peer], peer)])
-    print_table("Photos", ["Data", "Model", *_HEADER], rows)
 
 
 def refit(run):

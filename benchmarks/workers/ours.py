@@ -11,11 +11,6 @@ def table(folder, model, seed, **settings):
     return shared.fit_and_predict(estimator, *shared.load_table(folder))
 
 
-def photos(folder, seed):
-    train, test = (shared.load_photos(f"{folder}/{part}") for part in ("train", "test"))
-    return shared.fit_and_predict(polytome.ImageClassifier(random_state=seed), *train, *test)
-
-
 def foreign_fruit(images, seed):
     model = polytome.ImageClassifier(random_state=seed)
     model.fit(*shared.load_photos(f"{images}/shop-citrus/train"))

@@ -27,7 +27,7 @@ def _batch(images, view):
     return stacked.contiguous(memory_format=torch.channels_last)
 
 
-def finetune(folder, epochs, name="timm/resnet18.a1_in1k", whole_frame=False):
+def finetune(folder, epochs, name):
     (paths, y), (tests, y_test) = (shared.load_photos(f"{folder}/{p}") for p in ("train", "test"))
     torch.manual_seed(0)
     start, labels = time.perf_counter(), torch.tensor(y)
@@ -36,13 +36,9 @@ def finetune(folder, epochs, name="timm/resnet18.a1_in1k", whole_frame=False):
         # timm scales this layer by the number of classes, so with few it starts far too large.
         model.get_classifier().reset_parameters()
     model.to(memory_format=torch.channels_last)
-    if whole_frame:
-        plain, change = WHOLE_FRAME, transforms.RandomVerticalFlip()
-        images = [plain(image) for image in _open(paths)]
-    else:
-        plain = transforms.Compose([transforms.Resize(224), transforms.CenterCrop(224)])
-        images, change = _open(paths), transforms.RandomResizedCrop(224, (0.5, 1))
-    varied = transforms.Compose([change, transforms.RandomHorizontalFlip()])
+    images = [WHOLE_FRAME(image) for image in _open(paths)]
+    flips = transforms.RandomVerticalFlip(), transforms.RandomHorizontalFlip()
+    varied = transforms.Compose(flips)
     optimiser, steps = torch.optim.AdamW(model.parameters()), epochs * -(-len(y) // 16)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=steps)
     for _ in range(epochs):
@@ -54,7 +50,7 @@ def finetune(folder, epochs, name="timm/resnet18.a1_in1k", whole_frame=False):
             schedule.step()
     seconds = time.perf_counter() - start
     with torch.inference_mode():
-        logits = [model.eval()(_batch(_open(some), plain)) for some in _sixteens(tests)]
+        logits = [model.eval()(_batch(_open(some), WHOLE_FRAME)) for some in _sixteens(tests)]
     return {"seconds": seconds, "probabilities": torch.cat(logits).softmax(1), "labels": y_test}
 
 

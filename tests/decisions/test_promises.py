@@ -73,7 +73,7 @@ def test_classes_too_rare_for_a_promise_are_named_and_leave_the_sorter_on(distan
         promise = promised(line, 1500, random)
         answers, taken, y = answered(promise, line, random)
         shares.append([taken.mean(), (taken & (answers.prediction != y))[y > 0].mean()])
-    assert "Too rare to promise that at most 10% are missed: '1', '2', '3'" in promise.notes[0]
+    assert "to promise that at most 10% are missed: '1', '2', '3'" in promise.notes[0]
     assert np.min(shares, axis=0)[0] > 0.6
     assert np.mean(shares, axis=0)[1] < {0: 1, 1: 0.65, 2.5: 0.25}[distance]
 

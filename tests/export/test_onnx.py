@@ -25,6 +25,7 @@ def assert_example_agrees(path, arguments, model, X, script="onnx_only.py"):
         text=True,
         check=True,
     )
+    assert "initializer" not in done.stderr
     lines = np.array([line.split() for line in done.stdout.splitlines()])
     assert_allclose(lines[:, 2:].astype(float), model.predict_proba(X), atol=1e-4)
     assert lines[:, 0].tolist() == model.predict(X).tolist()

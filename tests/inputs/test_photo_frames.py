@@ -64,6 +64,8 @@ def test_every_outlet_looks_only_at_the_region(cli, region):
         ("1,2,3", "left, top, right and bottom"),
         ((0.5, 0, 0.2, 1), "left, top, right and bottom"),
         ((0, 0, np.nan, 1), "left, top, right and bottom"),
+        ((20, 0, 10, 10), "not a width and a height"),
+        ((0.75, 0, 32, 32), "mixes shares"),
         ((0, 0, 40, 20), "32 x 32"),
         ((0, 0, 0.01, 1), "Widen"),
     ],

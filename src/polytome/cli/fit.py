@@ -19,7 +19,7 @@ from polytome.data.csv_writer import csv_writer
 from polytome.data.folders import find_images
 from polytome.data.options import ReadOptions
 from polytome.data.paths import are_images
-from polytome.errors import InputError
+from polytome.errors import InputError, counted
 from polytome.estimators.base import BaseClassifier
 from polytome.estimators.gp_classifier import GPClassifier
 from polytome.estimators.images import ImageClassifier
@@ -163,7 +163,8 @@ def _summarise(request: Request, model: Model, findings: Findings | None, second
         say_findings(findings)
         if findings.suspects and request.suspects is None:
             console.say(
-                f"{len(findings.suspects):,} labels look doubtful. --suspects FILE lists them."
+                f"{counted(len(findings.suspects), 'label')} may be wrong. "
+                "--suspects FILE lists each."
             )
     console.say(f"\nSaved {console.plain(request.output)}. Next:")
     console.say_table(

@@ -312,6 +312,8 @@ def cache(clear: Annotated[bool, option(None, "Delete them.", "--clear")] = Fals
 
     if clear:
         console.say(f"Deleted {feature_cache.clear_cache() / 1e6:,.0f} MB of photos' features.")
+    elif not feature_cache.most_bytes():
+        console.say("The cache is off, as POLYTOME_FEATURE_CACHE_MB is 0. --clear empties it.")
     elif (folder := feature_cache.folder()) is None:
         console.say("No features are kept, as there is no private folder for them.")
     else:

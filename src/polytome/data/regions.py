@@ -31,11 +31,17 @@ def checked_region(given: Any, sizes: Callable[[], Collection[tuple[int, int]]])
     if not (np.isfinite(edges).all() and edges.min() >= 0 and (edges[:2] < edges[2:]).all()):
         raise InputError(
             f"{name} takes the left, top, right and bottom edges, measured from the frame's top "
-            f"left corner, and not {given!r}. Give pixels, as in 100,0,540,480, or shares of the "
-            "frame, as in 0.15,0,0.85,1."
+            f"left corner, and not {given!r}. Right must be greater than left, and bottom than "
+            "top: they are not a width and a height. Give pixels, as in 100,0,540,480, or shares "
+            "of the frame, as in 0.15,0,0.85,1."
         )
     (width, height), *others = frames = sorted(sizes())
     if edges.max() > 1:
+        if ((edges > 0) & (edges < 1)).any():
+            raise InputError(
+                f"{name} mixes shares of the frame with pixels, in {given!r}. Give all four as "
+                "pixels, or all as shares from 0 to 1."
+            )
         if others:
             shown = listed(f"{w} x {h}" for w, h in frames)
             raise InputError(

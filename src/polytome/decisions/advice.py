@@ -124,9 +124,9 @@ def _rare_notes(trial: Trial, policy: Policy, found: Acceptance, names: Sequence
         limit = limits[rare].min()
         needed = 1.5 * bounds.items_needed(limit, bounds.RISK / 2 / (limits < 1).sum())
         notes.append(
-            f"Too rare to promise that at most {percent(limit)} are missed: "
-            f"{listed((names[c] for c in rare), 10)}. Each is protected as far as its items "
-            f"allow. A promise takes about {_about(needed)} {_what(trial)}s of each."
+            f"Too few labelled items to promise that at most {percent(limit)} are missed: "
+            f"{listed((names[c] for c in rare), 10)}. More of these may be accepted as "
+            f"another class. A promise takes about {_about(needed)} {_what(trial)}s of each."
         )
     return notes
 
@@ -152,8 +152,11 @@ def acceptance_notes(
             how_many = (
                 f"Only {percent(round(share, 3))} of {some} are" if share else f"No {what} is"
             )
+            # Otherwise "right 96% of the time" reads as if it contradicted this.
+            unproven = not share and scope.named is None and 1 - evidence.accuracy < scope.limit
+            cause = " The model was seldom wrong, but on too few items to prove it." * unproven
             notes.append(
-                f"{how_many} certain enough to accept at {percent(scope.limit)} error."
+                f"{how_many} certain enough to accept at {percent(scope.limit)} error.{cause}"
                 f"{_looser_error(trial, policy, scope, share, name)} "
                 f"{_more_labels(trial, scope, found.risk)}"
             )

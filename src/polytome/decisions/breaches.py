@@ -24,15 +24,12 @@ class _Check(NamedTuple):
     """For a rate that holds only on average: how many items its threshold was set on."""
 
     def p_value(self, redundancy: float) -> float:
-        count, total, rates = (
-            self.failures / redundancy,
-            self.total / redundancy,
-            np.array(self.limit),
-        )
+        count, total = self.failures / redundancy, self.total / redundancy
+        rates: np.ndarray | float = self.limit
         if self.set_on is not None and self.limit:
             a, b = ((self.set_on + 1) * share for share in (self.limit, 1 - self.limit))
             rates = np.random.default_rng(0).beta(max(a, 1), b, 20_000)
-        return float(betainc(count, total - count + 1, rates).mean())
+        return float(np.mean(betainc(count, total - count + 1, rates)))
 
 
 def _checks(tally: Tally, promise: Promise, evidence: Evidence, names: list[str]) -> list[_Check]:
@@ -47,7 +44,7 @@ def _checks(tally: Tally, promise: Promise, evidence: Evidence, names: list[str]
     missed = tally.accepted[:-1].sum(axis=1) - tally.accepted.diagonal()
     for c, limit in enumerate(() if promise.misses is None else promise.misses):
         what = f"the items of {names[c]} are accepted as another class"
-        checks.append(_Check(what, missed[c], true[c], limit))
+        checks.append(_Check(what, float(missed[c]), true[c], limit))
     sets = [("", np.arange(len(names)))]
     if policy.per_class_coverage:
         sets = [(f" for {name}", np.array([c])) for c, name in enumerate(names)]

@@ -39,14 +39,15 @@ def novelty_threshold(
         return -floor, []
     note = (
         f"Holding 'unknown' to {percent(rate)} of ordinary items takes {_items_for(rate)} "
-        f"independent held-out items, and there are {count}. "
+        f"unrelated labelled items, and these count as {count}. "
     )
     if len(scores) < _TAIL_ITEMS:
         return NO_LIMIT, [note + "Nothing will be called unknown."]
     # A new group tops them all with a chance of 1 / (count + 1). An exponential tail does the rest.
     tail = np.sort(scores)[-max(_TAIL_ITEMS, len(scores) // 10) :]
     margin = (tail[1:] - tail[0]).mean() * math.log(1 / (rate * (count + 1)))
-    return float(tail[-1] + margin), [note + "The threshold is extrapolated."]
+    advice = "So more or fewer may be called unknown. To settle it, calibrate on more items."
+    return float(tail[-1] + margin), [note + advice]
 
 
 def candidate_thresholds(

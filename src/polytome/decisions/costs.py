@@ -62,9 +62,9 @@ def cost_matrix(prices: Any, classes: Sequence[Any]) -> np.ndarray:
         matrix[free, free] = 0
     matrix[np.arange(n), np.arange(n)] = np.nan_to_num(matrix.diagonal())
     matrix = matrix[:, :n] if np.isnan(matrix[:, n]).all() else matrix
-    for true, chosen in np.argwhere(np.isnan(matrix))[:1]:
-        what = f"taking {str(classes[true])!r} for {str(classes[chosen % n])!r}"
-        what = f"a look at {str(classes[true])!r}" if chosen == n else what
+    for actual, given in np.argwhere(np.isnan(matrix))[:1].tolist():
+        what = f"taking {str(classes[actual])!r} for {str(classes[given % n])!r}"
+        what = f"a look at {str(classes[actual])!r}" if given == n else what
         raise InputError(
             f"The costs give no price for {what}. Add it, or add a class {rest!r} for all others."
         )

@@ -49,7 +49,7 @@ def _over_classes(confusion: np.ndarray, random: np.random.Generator) -> dict[st
     shapes = np.append(confusion[true, said], 1)
     weights = random.gamma(shapes, size=(min(_DRAWS, _MOST_CELLS // len(shapes)), len(shapes)))
 
-    def scores(extra: int, level: float) -> list[float]:
+    def scores(extra: int | np.integer, level: float) -> list[float]:
         rows, columns = np.append(true, smallest), np.append(said, extra)
         totals = np.zeros((3, size + 1, len(weights)))
         for total, places in zip(

@@ -129,7 +129,7 @@ def measure(
         accepted=accepted,
         unsure=unsure,
         unknown=unknown,
-        accepted_error=_ratio((taken - taken_right).sum(), taken.sum()),
+        accepted_error=_ratio(float((taken - taken_right).sum()), float(taken.sum())),
         in_stated_mix=in_stated_mix,
         cost=cost,
         cost_of_looking=cost_of_looking,

@@ -9,7 +9,7 @@ DECISIONS = ("accept", "unsure", "unknown")
 ACCEPT, UNSURE, UNKNOWN = range(3)
 NO_LIMIT = 1e300
 TINY = 1e-300
-_REASONS = ("sure enough", "unlike anything in training", "the limits allow no item of its class")
+_REASONS = ("sure enough", "unlike anything in training", "too little evidence to accept its class")
 _SURE, _FOREIGN, _CLOSED, _FIRST_RIVAL = range(4)
 
 

@@ -85,6 +85,18 @@ def _with_gaps(
     return nodes.choice(some, (combined, lambda: _complete(nodes, scores, like)), like)
 
 
+def _drop_unused_constants(graph: onnx.GraphProto) -> set[str]:
+    """ONNX Runtime warns of each. Gives the names that the graph and its branches use."""
+    used = {each.name for each in graph.output}
+    for node in graph.node:
+        branches = (_drop_unused_constants(a.g) for a in node.attribute if a.HasField("g"))
+        used.update(node.input, *branches)
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
+    return used
+
+
 def build_graph(model: Model) -> onnx.ModelProto:
     nodes, predictor, n_classes = Nodes(), model.predictor, len(model.classes)
     blocks, values = _condensed(nodes, model)
@@ -110,6 +122,7 @@ def build_graph(model: Model) -> onnx.ModelProto:
         kind = TensorProto.STRING if name in words else TensorProto.DOUBLE
         nodes.graph.output.append(helper.make_tensor_value_info(name, kind, shape))
     nodes.graph.input.extend(declared(model.schema))
+    _drop_unused_constants(nodes.graph)
     proto, facts = nodes.model, describe(model)
     proto.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
     kept = ("classes", "policy", "columns", "image", "photo_columns", "missing", "versions")

@@ -86,8 +86,8 @@ def nodes_of(model: str, n_classes: int, columns: np.ndarray) -> dict[str, Any]:
         depth, level = depth + 1, children[level].ravel()
     return {
         "roots": roots.reshape(-1, n_classes).astype(np.int32),
-        "columns": np.pad(columns[np.concatenate(features)], (0, ends.sum())).astype(np.int32),
-        "thresholds": np.pad(cuts, (0, ends.sum())),
+        "columns": np.pad(columns[np.concatenate(features)], (0, int(ends.sum()))).astype(np.int32),
+        "thresholds": np.pad(cuts, (0, int(ends.sum()))),
         "children": children.ravel().astype(np.int32),
         "values": np.pad(np.concatenate(leaves), (len(pairs), 0)).astype(np.float32),
         "depth": depth,

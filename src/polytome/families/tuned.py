@@ -71,7 +71,8 @@ class TunedFamily(Family):
         assert isinstance(tuned, Tuning)
         backbone, output = self.start.changed(tuned.changes), self.start.on_summaries(tuned.output)
         logits = job.held_out_logits(
-            lambda own: output(summaries(backbone, own.pixels)), _ITEMS_SCORED_TOGETHER
+            lambda own: summaries(backbone, own.pixels) @ output.weight + output.bias,
+            _ITEMS_SCORED_TOGETHER,
         )
         return Trained((tuned.changes, output), logits, np.array([(last.step, last.loss, np.nan)]))
 

@@ -145,7 +145,7 @@ class RobustMax(Likelihood):
         rival_mean = jnp.take_along_axis(mean.T, rivals, axis=0)[:, None, :]
         rival_deviation = jnp.take_along_axis(deviation.T, rivals, axis=0)[:, None, :]
         below = _normal_cdf((own[None] - rival_mean) / rival_deviation, 1e-6)
-        return _HERMITE_WEIGHTS @ below.prod(axis=0)
+        return jnp.matmul(_HERMITE_WEIGHTS, below.prod(axis=0))
 
     def expected_log_prob(self, mean: Array, variance: Array, y: Array) -> Array:
         chance = self._chance_largest(mean, variance, y)

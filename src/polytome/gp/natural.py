@@ -94,7 +94,9 @@ def fit_natural_gradients(
         history.append(float(after))
         # Over several steps, as one that was halved gains little even far from the optimum.
         recent = history[-6:]
-        if converged := len(recent) == 6 and np.ptp(recent) <= 5 * tolerance * abs(recent[-1]):
+        if converged := len(recent) == 6 and float(np.ptp(recent)) <= 5 * tolerance * abs(
+            recent[-1]
+        ):
             break
         if state is not None:
             others, rest = partition(freeze(model, "q_mu", "q_sqrt"))

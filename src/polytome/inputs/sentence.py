@@ -72,7 +72,7 @@ def _embedded(network: Bert, tokens: np.ndarray, progress: Progress = no_progres
         jax.device_put(network),
     )
 
-    def embed(batch: tuple[np.ndarray, int]) -> None:
+    def embed(batch: tuple[np.ndarray, Any]) -> None:
         rows, length = batch
         some = padded(distinct[rows, :length], [_TOKENS_AT_ONCE // length])
         with jax.default_matmul_precision("highest"):

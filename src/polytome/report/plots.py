@@ -91,7 +91,9 @@ def plot_importance(findings: Findings) -> Figure:
     axes.set_yticks(range(len(top)), _short(top), parse_math=False)
     axes.invert_yaxis()
     learned = bool(findings.model.training.feature_shares)
-    axes.set_xlabel("learned share of the distance" if learned else "change when shuffled (nats)")
+    axes.set_xlabel(
+        "share of the weight that the model gives" if learned else "change when shuffled (nats)"
+    )
     return figure
 
 

@@ -120,7 +120,7 @@ class ShardSource:
     def shuffled(self, size: int, seed: int) -> Iterator[Batch]:
         random = np.random.default_rng(seed)
         passes = (random.permutation(len(self.shards)) for _ in itertools.count())
-        shards = (self.shards[index]() for order in passes for index in order)
+        shards = (self.shards[index]() for order in passes for index in order.tolist())
         return _cut((shard.take(random.permutation(len(shard))) for shard in shards), size)
 
     def in_order(self, size: int) -> Iterator[Batch]:

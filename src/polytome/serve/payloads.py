@@ -151,4 +151,5 @@ def check_readable(table: Table, remarks: Remarks) -> None:
         if PAST in reason:
             raise LimitError(reason)
     if remarks.unreadable and len(remarks.unreadable) == len(table):
-        raise InputError(f"files: {remarks.unreadable[0]}")
+        fields = ", ".join(table.photos) if len(table.names) > 1 else "files"
+        raise InputError(f"{fields}: {remarks.unreadable[0]}")

@@ -66,7 +66,7 @@ def follows_rows(values: np.ndarray, labels: np.ndarray) -> bool:
 
 def _has_long_runs(labels: np.ndarray) -> bool:
     by_chance = len(labels) * (1 - ((np.bincount(labels) / len(labels)) ** 2).sum())
-    return np.count_nonzero(np.diff(labels)) < _LONG_RUNS * by_chance
+    return bool(np.count_nonzero(np.diff(labels)) < _LONG_RUNS * by_chance)
 
 
 def times_of(inputs: Sequence[Any], table: Table) -> np.ndarray:
