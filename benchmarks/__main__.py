@@ -26,6 +26,7 @@ SUITES = {
     "gp": tables.single_gps,
     "gp-example": gp_example.beside_gpflow,
     "field-photos": field.photos,
+    "fine-tuning": field.fine_tuning,
     "refit": images.refit,
     "foreign-fruit": decisions.foreign_fruit,
     "mnist": images.mnist,

@@ -175,16 +175,26 @@ def tables(run):
     _compare(run, "Field tables", "field-tables", TABLES, TABLE_PEERS, further)
 
 
-def sentences(run):
-    folder, rows = run.data / "field-tables/banking77", []
-    for name, options in (("No download", []), (TEXT_ENCODER, ["--text-encoder", TEXT_ENCODER])):
-        arguments = {"folder": folder, "evaluate": False, "options": options}
+def _variants(run, folder, title, variants):
+    rows = []
+    for name, options in variants.items():
+        arguments = {"folder": run.data / folder, "evaluate": False, "options": options}
         results = [
             run.call(None, "our_commands.fit_and_predict", run.empty_cache(), seed=s, **arguments)
             for s in range(run.seeds)
         ]
         rows.append([name, _cell(scores(results), (3, 2, 0, 2))])
-    print_table("Banking77", ["Text is read with", "Log loss / error % / seconds / GiB"], rows)
+    print_table(title, ["With", "Log loss / error % / seconds / GiB"], rows)
+
+
+def sentences(run):
+    variants = {"No download": [], TEXT_ENCODER: ["--text-encoder", TEXT_ENCODER]}
+    _variants(run, "field-tables/banking77", "Banking77", variants)
+
+
+def fine_tuning(run):
+    for name in run.sets or ["blood_cells"]:
+        _variants(run, f"images/{name}", name, {"--fine-tune": ["--fine-tune"]})
 
 
 def photos(run):

@@ -1,5 +1,6 @@
 """The stated rates hold on made-up lines whose truth is known."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -176,3 +177,19 @@ def test_only_the_default_limit_on_misses_is_loosened_for_a_small_class():
     assert 0.1 < usual.misses.max() <= 0.15
     assert "loosened" in usual.notes[0]
     assert (stated.misses == 0.1).all()
+
+
+@pytest.mark.parametrize(
+    ("n_groups", "rate", "stopped"), [(30, 0.01, 1), (30, 0, 0), (600, 0.01, 0)]
+)
+def test_an_unusual_item_is_not_accepted_on_a_few_groups(n_groups, rate, stopped, random):
+    def scores(novelty):
+        return Scores.complete(np.tile([0.999, 0.001], (len(novelty), 1)), np.array(novelty))
+
+    novelty, labels = 1 + random.exponential(0.2, 600), np.zeros(600, int)
+    evidence = Evidence.of(scores(novelty), labels, mix=np.array([0.99, 0.01]))
+    policy = Policy().changed("ab", evidence.mix, unknown_rate=rate, max_miss=1)
+    promise = make_promise(dataclasses.replace(evidence, n_groups=n_groups), policy, "ab")
+    answers = promise.thresholds.decide(scores(np.quantile(novelty, [0.93, 0.97])))
+    assert answers.decision.tolist() == [ACCEPT, UNSURE if stopped else ACCEPT]
+    assert ("unlike most" in reasons("ab", [])[answers.reason[1]]) == stopped

@@ -12,6 +12,7 @@ from polytome.decisions.thresholds import NO_LIMIT
 from polytome.errors import listed
 
 _TAIL_ITEMS = 10
+_ENOUGH_GROUPS, _UNUSUAL_SHARE = 99, 0.05
 
 
 def _floor(scores: np.ndarray, weights: np.ndarray, rate: float) -> float | None:
@@ -48,6 +49,17 @@ def novelty_threshold(
     margin = (tail[1:] - tail[0]).mean() * math.log(1 / (rate * (count + 1)))
     advice = "So more or fewer may be called unknown. To settle it, calibrate on more items."
     return float(tail[-1] + margin), [note + advice]
+
+
+def unusual_threshold(evidence: Evidence, weights: np.ndarray, rate: float) -> float:
+    """Items from a few groups set 'unknown' so far out that most foreign ones would be accepted."""
+    scores = evidence.novelty[known := evidence.labels >= 0]
+    count = evidence.n_groups or len(scores)
+    is_format_1 = evidence.log_probabilities is None
+    if is_format_1 or rate == 0 or count >= _ENOUGH_GROUPS or 2 * count > len(scores):
+        return NO_LIMIT
+    floor = _floor(-scores, weights[known], _UNUSUAL_SHARE)
+    return NO_LIMIT if floor is None else -floor
 
 
 def candidate_thresholds(

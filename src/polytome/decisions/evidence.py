@@ -80,7 +80,7 @@ class Evidence:
 
     def under(self, rule: Thresholds) -> tuple[Evidence, np.ndarray | None, np.ndarray]:
         """With the rule's mix and costs; the probabilities; and the items that it may accept."""
-        allowed = self.novelty <= rule.novelty
+        allowed = self.novelty <= min(rule.novelty, rule.unusual)
         if (scores := self.scores) is None:
             return self, None, allowed
         probabilities = rule.mixed(scores.probabilities)

@@ -8,7 +8,7 @@ import numpy as np
 
 from polytome.decisions.acceptance import Trial
 from polytome.decisions.advice import acceptance_notes
-from polytome.decisions.conformal import candidate_thresholds, novelty_threshold
+from polytome.decisions.conformal import candidate_thresholds, novelty_threshold, unusual_threshold
 from polytome.decisions.evidence import Evidence
 from polytome.decisions.guards import moved_guards
 from polytome.decisions.mix import chances_to_keep, log_shift
@@ -61,7 +61,8 @@ def make_promise(evidence: Evidence, policy: Policy, classes: Sequence[Any]) -> 
     novelty, novelty_notes = novelty_threshold(evidence, weights, policy.unknown_rate)
     sway = np.array(_MOST_SWAY)
     rule = Thresholds(np.zeros(len(names)), None, novelty, None, sway, policy.costs, factors)
-    earlier = evidence.earlier_guards
+    unusual = unusual_threshold(evidence, weights, policy.unknown_rate)
+    rule, earlier = rule._replace(unusual=np.array(unusual + 1e-4)), evidence.earlier_guards
     if earlier is not None and evidence.mix is not None:
         earlier = moved_guards(earlier, evidence.mix, rule.mixed)
     trial = Trial(*evidence.under(rule), weights, len(names), earlier)

@@ -9,8 +9,13 @@ DECISIONS = ("accept", "unsure", "unknown")
 ACCEPT, UNSURE, UNKNOWN = range(3)
 NO_LIMIT = 1e300
 TINY = 1e-300
-_REASONS = ("sure enough", "unlike anything in training", "too little evidence to accept its class")
-_SURE, _FOREIGN, _CLOSED, _FIRST_RIVAL = range(4)
+_REASONS = (
+    "sure enough",
+    "unlike anything in training",
+    "too little evidence to accept its class",
+    "unlike most items in training",
+)
+_SURE, _FOREIGN, _CLOSED, _UNUSUAL, _FIRST_RIVAL = range(5)
 
 
 def reasons(classes: Sequence[Any], gaps: Sequence[str]) -> list[str]:
@@ -67,6 +72,8 @@ class Thresholds(NamedTuple):
     costs: Any = None
     mix_factors: Any = None
     """What the probabilities are multiplied by, for the stated mix of classes."""
+    unusual: Any = NO_LIMIT
+    """The novelty past which an item is unsure, even if it is not unknown."""
 
     def mixed(self, probabilities: Any) -> Any:
         if self.mix_factors is None:
@@ -97,13 +104,14 @@ class Thresholds(NamedTuple):
         guarded = pressure > 1
         stopped, needed = pressure.max(axis=1) > 1, self.accept[prediction]
         swayed, unknown = scores.sway > self.sway, scores.novelty > self.novelty
-        unsure = (confidence < needed) | stopped | worth_a_look | swayed
+        unusual = scores.novelty > self.unusual
+        unsure = (confidence < needed) | stopped | worth_a_look | swayed | unusual
         risks = others
         if self.costs is not None:
             regrets = self.costs[:, :n_classes] - self.costs[:, :n_classes].min(axis=1)[:, None]
             risks = xp.where(own, -1.0, p * xp.take(regrets.T, prediction, axis=0))
         rival = xp.where(stopped, pressure.argmax(axis=1), risks.argmax(axis=1))
-        reason = xp.where(needed > 1, _CLOSED, _FIRST_RIVAL + rival)
+        reason = xp.where(unusual, _UNUSUAL, xp.where(needed > 1, _CLOSED, _FIRST_RIVAL + rival))
         reason = xp.where(swayed, _FIRST_RIVAL + n_classes + scores.gap, reason)
         reason = xp.where(unknown, _FOREIGN, xp.where(unsure, reason, _SURE))
         decision = xp.where(unknown, UNKNOWN, xp.where(unsure, UNSURE, ACCEPT))

@@ -46,9 +46,8 @@ def _is_wanted(plan: recipes.Plan, frozen_loss: float, context: FitContext) -> b
 
 
 def _starting_look(encoder: PhotoEncoder) -> Look | FineLook:
-    """Without a GPU, the quickest of the backbones."""
-    looks = [each for each in encoder.extractors if isinstance(each, Look | FineLook)]
-    return looks[0 if _has_gpu() else -1]
+    """The quickest backbone, as the model then carries a second copy of it."""
+    return [each for each in encoder.extractors if isinstance(each, Look | FineLook)][-1]
 
 
 def _pixels(table: Table, views: list[Photo], step: int, context: FitContext) -> Features:
