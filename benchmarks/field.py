@@ -101,7 +101,8 @@ def _findings(name, result):
         f"{each['log_loss']:.3f} / {100 * each['accuracy']:.1f}" if each["items"] else ""
         for each in (estimated, measured)
     )
-    return [name, *pairs, *(f"{100 * measured[key]:.1f}" for key in ("accepted", "unknown"))]
+    shares = (measured[key] for key in ("balanced_accuracy", "accepted", "unknown"))
+    return [name, *pairs, *(f"{100 * share:.1f}" for share in shares)]
 
 
 def _ours(run, folders):
@@ -166,7 +167,8 @@ def _compare(run, title, parent, names, peers, further=None):
     print(f"\nOur highest peak memory is {ours[:, 3].max():.2f} GiB.")
     if times:
         print(f"\nOur time on {folders[0].name} is a first fit's, with an empty compilation cache.")
-    header = ["Data", "Estimated by `fit`", "Measured by `evaluate`", "Accepted %", "Unknown %"]
+    header = ["Data", "Estimated by `fit`", "Measured by `evaluate`"]
+    header += ["Balanced accuracy %", "Accepted %", "Unknown %"]
     print_table(f"{title}, first seed: log loss / accuracy %", header, findings)
 
 
