@@ -82,8 +82,7 @@ def in_batches(function: Callable[[Any], Any], rows: Any, size: int) -> Any:
         with jax.enable_x64(False), jax.default_matmul_precision("highest"):
             return jax.device_get(function(batch))
 
-    # The first by itself, or two threads would each compile it.
-    parts = [one(0), *(two_at_a_time(one, range(size, n, size)) if n > size else ())]
+    parts = two_at_a_time(one, range(0, n, size)) if n > size else [one(0)]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:n], *parts)
 
 
