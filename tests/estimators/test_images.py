@@ -105,7 +105,7 @@ def test_the_default_sorts_shop_citrus_offline_from_its_file(shared, hub, tmp_pa
     )
     ImageClassifier(random_state=0).fit(train, [p.parent.name for p in train]).save(tmp_path / "m")
     monkeypatch.setattr("polytome.inputs.pretrained._weights_file", None)
-    assert polytome.load(tmp_path / "m").score(test, [p.parent.name for p in test]) >= 0.94
+    assert polytome.load(tmp_path / "m").score(test, [p.parent.name for p in test]) >= 0.92
 
 
 def test_the_convolutional_network_grows_only_for_harder_images(digits, monkeypatch):

@@ -153,7 +153,8 @@ def acceptance_notes(
                 f"Only {percent(round(share, 3))} of {some} are" if share else f"No {what} is"
             )
             # Otherwise "right 96% of the time" reads as if it contradicted this.
-            unproven = not share and scope.named is None and 1 - evidence.accuracy < scope.limit
+            is_rare = evidence.wrong.sum() < scope.limit * len(evidence)
+            unproven = bool(is_rare and not share and scope.named is None)
             cause = " The model was seldom wrong, but on too few items to prove it." * unproven
             notes.append(
                 f"{how_many} certain enough to accept at {percent(scope.limit)} error.{cause}"

@@ -17,7 +17,7 @@ from polytome.runtime.sources import Features
 _SMALLEST_MAP = 4
 _SMOOTHING = 0.1
 """The share of each label that is spread over all classes. The blend restores the confidence."""
-_NUDGES = ((1, 1), (0, 1), (2, 1), (1, 0), (1, 2))
+_NUDGES = ((1, 0), (1, -1), (1, 1), (2, -1), (2, 1))
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,12 @@ def shifted(x: Array, noise: Noise) -> Array:
     return jax.vmap(lambda image, at: jax.lax.dynamic_slice(image, at, x.shape[1:]))(wider, corners)
 
 
+def _nudged(x: Array, axis: int, step: int) -> Array:
+    """Repeats the edge. By indexing, as such padding is exported to ONNX wrongly."""
+    places = np.arange(step, step + x.shape[axis], dtype=np.int32).clip(0, x.shape[axis] - 1)
+    return jnp.take(x, places, axis=axis, mode="clip")
+
+
 class ConvNet(Network):
     convolutions: tuple[Convolution, ...]
     hidden: Dense
@@ -113,8 +119,7 @@ class ConvNet(Network):
         if not self.n_classes:
             return self._logits(x, False)
         # Its strides make the answer depend on a pixel's shift, which the mean evens out.
-        side, wider = x.shape[1], jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
-        each = [self._logits(wider[:, i : i + side, j : j + side], False) for i, j in _NUDGES]
+        each = [self._logits(_nudged(x, *move), False) for move in _NUDGES]
         return jnp.stack(each).mean(axis=0)
 
     def losses(self, features: Features, labels: Array, noise: Noise) -> Array:
