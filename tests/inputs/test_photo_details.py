@@ -11,6 +11,7 @@ import polytome
 from polytome import ImageClassifier
 from polytome.export import export_onnx
 from polytome.families.details import DetailFamily, DetailRecipe
+from polytome.families.gp import GPFamily
 from polytome.inputs import photo_details, photo_extractors, photo_training
 from polytome.runtime import feature_cache
 from polytome.training import recipes
@@ -127,7 +128,7 @@ def test_the_cache_is_private_and_the_command_clears_it(cli, monkeypatch, tmp_pa
 
 def test_many_photos_are_solved_in_chunks_from_disk(hub, monkeypatch):
     family = DetailFamily(DetailRecipe(mixing_rows=20, chunk_rows=40))
-    monkeypatch.setattr(recipes, "photo_families", lambda *_: [family])
+    monkeypatch.setattr(recipes, "photo_families", lambda *_: [family, GPFamily()])
     monkeypatch.setattr(photo_training, "MEMORY_BYTES", 0)
     monkeypatch.setattr(photo_training, "_SCALING_MAPS", 30)
     model = ImageClassifier(**RESNET).fit(*draw_photos(150, 0))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -89,6 +90,8 @@ class FineLook(eqx.Module):
     step: int = eqx.field(static=True)
     """For the turned frame."""
 
+    # Compiled apart, so that the turned frame does not take as long again to trace.
+    @jax.jit
     def _statistics(self, pixels: Array) -> dict[str, Array]:
         places = [_places(each) for each in self.backbone.layers(pixels)[1]]
         moments = [jnp.concatenate(_moments(each), axis=1) for each in places]

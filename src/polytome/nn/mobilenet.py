@@ -42,10 +42,10 @@ class InvertedBlock(eqx.Module):
         side, (_, height, width, _) = len(self.filters), x.shape
         x = jnp.pad(x, ((0, 0), *[(side // 2,) * 2] * 2, (0, 0)))
         total: Any = self.bias[None, None, None]
-        for i, j in np.ndindex(side, side):
+        taps = jnp.split(self.filters.reshape(-1, 1, 1, len(self.bias)), side * side)
+        for (i, j), tap in zip(np.ndindex(side, side), taps, strict=True):
             rows = jax.lax.slice_in_dim(x, i, i + height, self.stride, 1)
-            shifted = jax.lax.slice_in_dim(rows, j, j + width, self.stride, 2)
-            total = total + shifted * self.filters[i, j][None, None, None]
+            total = total + jax.lax.slice_in_dim(rows, j, j + width, self.stride, 2) * tap
         return total
 
     def __call__(self, x: Array) -> tuple[Array, Array]:

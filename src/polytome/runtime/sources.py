@@ -65,6 +65,11 @@ class Batch(NamedTuple):
     groups: np.ndarray
 
 
+def without_details(batch: Batch) -> Batch:
+    none = np.zeros((len(batch.labels), 0), np.int32)
+    return batch._replace(features=batch.features._replace(details=none))
+
+
 class Source(Protocol):
     def __len__(self) -> int: ...
 

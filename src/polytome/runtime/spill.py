@@ -1,6 +1,7 @@
 """Training rows on disk, for data that is too large for memory."""
 
 import copy
+import functools
 import itertools
 import math
 import tempfile
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from polytome import limits
-from polytome.runtime.sources import Batch, Features
+from polytome.runtime.sources import Batch, Features, without_details
 from polytome.runtime.threads import stop_if_abandoned
 
 SHARD_BYTES = 2**25
@@ -90,6 +91,10 @@ def _unpacked(records: np.ndarray) -> Batch:
     return Batch(Features(*features), labels, weights, groups)
 
 
+def _slimmed(load: Callable[[], np.ndarray]) -> np.ndarray:
+    return _packed(without_details(_unpacked(load())))
+
+
 def _cut(shards: Iterable[np.ndarray], size: int) -> Iterator[Batch]:
     waiting, count = list[np.ndarray](), 0
     for shard in shards:
@@ -128,6 +133,11 @@ class ShardSource:
 
     def class_weights(self, n_classes: int) -> np.ndarray:
         return self.totals
+
+    def without_details(self) -> ShardSource:
+        """They are dropped from each shard, before many rows of them can be gathered."""
+        shards = [functools.partial(_slimmed, load) for load in self.shards]
+        return ShardSource(shards, self.n_rows, self.totals)
 
 
 def spill(

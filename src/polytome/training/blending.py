@@ -13,7 +13,8 @@ from polytome.families.base import Family, Job, Trained
 from polytome.inputs.layout import Layout
 from polytome.model.predictor import Ensemble
 from polytome.runtime.context import FitContext
-from polytome.runtime.sources import ArraySource, Source
+from polytome.runtime.sources import ArraySource, Source, without_details
+from polytome.runtime.spill import ShardSource
 from polytome.training import recipes
 from polytome.training.jobs import train_members
 from polytome.training.splits import Fold, Split
@@ -69,7 +70,7 @@ class Material:
     """What the members are trained on."""
 
     source: ArraySource
-    spilled: Source | None
+    spilled: ShardSource | None
     """For data too large for memory: all of it but the one holdout."""
     split: Split
     layout: Layout
@@ -97,14 +98,14 @@ class Material:
 
     def job(self, family: Family, number: int, fold: Fold, copy: int) -> Job:
         seed = int(np.random.SeedSequence([self.seed, number, copy]).generate_state(1)[0])
-        source, data = self.source, self.source.data
-        if not family.reads_details:
-            features = data.features._replace(details=np.zeros((len(data.labels), 0), np.int32))
-            source = ArraySource(data._replace(features=features), source.rows)
+        source, spilled = self.source, self.spilled
+        if self.layout.detail_sets and not family.reads_details:
+            source = ArraySource(without_details(source.data), source.rows)
+            spilled = None if spilled is None else spilled.without_details()
         train: Source = source.subset(fold.train)
         held_out = source.subset(fold.held_out)
-        if self.spilled is not None:
-            train, held_out = self.spilled, held_out.compacted()
+        if spilled is not None:
+            train, held_out = spilled, held_out.compacted()
         grouped, alone = self.split.relations.beyond_repeats, len(self.split.folds) <= 1
         return Job(train, held_out, fold.halves, self.layout, self.n_classes, grouped, alone, seed)
 
