@@ -14,6 +14,7 @@ from benchmarks import (
     scale,
     serving,
     tables,
+    uncertainty,
     wide,
 )
 from benchmarks.harness import Run
@@ -25,6 +26,9 @@ SUITES = {
     "sentences": field.sentences,
     "gp": tables.single_gps,
     "gp-example": gp_example.beside_gpflow,
+    "nuts": uncertainty.beside_nuts,
+    "left-out": uncertainty.left_out_class,
+    "deep-kernel": uncertainty.deep_kernel,
     "field-photos": field.photos,
     "fine-tuning": field.fine_tuning,
     "refit": images.refit,

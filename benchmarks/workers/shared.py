@@ -69,6 +69,21 @@ def load_mnist(path):
         return [arrays[name] for name in ("x_train", "y_train", "x_test", "y_test")]
 
 
+def without_class(data, label):
+    """Training items and class numbers that lack one class; test items; and which are of it."""
+    X, y, X_test, y_test = load_mnist(data) if data.endswith(".npz") else load_table(data)
+    return X[y != label], np.unique(y[y != label], return_inverse=True)[1], X_test, y_test == label
+
+
+def disagreement(draws):
+    """The mutual information between the class and the first axis of some probabilities."""
+
+    def entropy(p):
+        return -(p * np.log(np.maximum(p, 1e-30))).sum(axis=-1, dtype=float)
+
+    return entropy(draws.mean(axis=0, dtype=float)) - entropy(draws).mean(axis=0)
+
+
 def test_card():
     """A 224 x 224 image of waves, the same everywhere, on which backbones are compared."""
     row, column, channel = np.ogrid[:224, :224, :3]

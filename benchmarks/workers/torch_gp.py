@@ -1,10 +1,20 @@
+import itertools
 import time
 
 import gpytorch
+import numpy as np
 import torch
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 
-from benchmarks.workers.shared import best_within, load_table, standardised
+from benchmarks.workers.shared import (
+    best_within,
+    disagreement,
+    load_mnist,
+    load_table,
+    standardised,
+    without_class,
+)
 
 
 class Latents(gpytorch.models.ApproximateGP):
@@ -42,26 +52,85 @@ def _marginals(model, x):
     return torch.distributions.Normal(A.T @ q.variational_mean.T, variance.sqrt()), kl
 
 
-def table(folder, budget):
-    (n_inducing, seconds), (X, y, X_test, y_test) = budget, load_table(folder)
+def _trainer(X, y, n_inducing):
+    """A training step, and a function that draws (200, rows, classes) probabilities."""
     torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
-    X, X_test = (torch.tensor(part, dtype=torch.float32) for part in standardised(X, X_test))
     torch.manual_seed(0)
-    start, labels = time.perf_counter(), torch.tensor(y)
-    centres = KMeans(n_inducing, n_init=1, random_state=0).fit(X.cpu()).cluster_centers_
+    centres = KMeans(n_inducing, n_init=1, random_state=0).fit(X).cluster_centers_
+    X, labels = torch.tensor(X, dtype=torch.float32), torch.tensor(y)
     model = Latents(torch.tensor(centres, dtype=torch.float32), int(y.max()) + 1)
     optimiser = torch.optim.Adam(model.parameters(), 0.03)
 
     def step():
         rows = torch.randperm(len(X))[:512]
-        latents, kl = _marginals(model, X[rows])
-        draws = latents.rsample((10,)).log_softmax(-1).mean(0)
         optimiser.zero_grad()
-        (torch.nn.functional.nll_loss(draws, labels[rows]) + kl / len(X)).backward()
+        _loss(model, X[rows], labels[rows], len(X)).backward()
         optimiser.step()
 
-    @torch.no_grad()
-    def predict():
-        return _marginals(model, X_test)[0].sample((200,)).softmax(-1).mean(0).cpu().numpy()
+    return step, lambda rows: _draws(model, torch.tensor(rows, dtype=torch.float32))
 
-    return best_within(seconds, start, step, predict, y_test)
+
+def _loss(model, x, labels, n_rows):
+    latents, kl = _marginals(model, x)
+    draws = latents.rsample((10,)).log_softmax(-1).mean(0)
+    return torch.nn.functional.nll_loss(draws, labels) + kl / n_rows
+
+
+@torch.no_grad()
+def _draws(model, x):
+    return _marginals(model, x)[0].sample((200,)).softmax(-1).cpu().numpy()
+
+
+def table(folder, budget):
+    (n_inducing, seconds), (X, y, X_test, y_test) = budget, load_table(folder)
+    (X, X_test), start = standardised(X, X_test), time.perf_counter()
+    step, draws = _trainer(X, y, n_inducing)
+    return best_within(seconds, start, step, lambda: draws(X_test).mean(axis=0), y_test)
+
+
+def left_out(data, label, budget):
+    """Digits are read as their first 50 principal components."""
+    X, y, X_test, is_new = without_class(data, label)
+    if X.ndim > 2:
+        flat = [images.reshape(len(images), -1).astype("float32") for images in (X, X_test)]
+        components = PCA(50, random_state=0).fit(flat[0])
+        scale = components.explained_variance_.mean() ** 0.5
+        X, X_test = (components.transform(each) / scale for each in flat)
+    else:
+        X, X_test = standardised(X, X_test)
+    start, (step, draws) = time.perf_counter(), _trainer(X, y, budget[0])
+    while time.perf_counter() - start < budget[1]:
+        step()
+    return {"epistemic": disagreement(draws(X_test)), "is_new": is_new}
+
+
+def deep_mnist(path, seconds):
+    """The convnet of Keras's MNIST example in front of the kernel, scored 20 times on the way."""
+    X, y, X_test, y_test = load_mnist(path)
+    X, X_test = (torch.tensor(each[:, None] / 255, dtype=torch.float32) for each in (X, X_test))
+    torch.manual_seed(0)
+    start, labels, layers = time.perf_counter(), torch.tensor(y).long(), torch.nn
+    network = layers.Sequential(
+        *(layers.Conv2d(1, 32, 3), layers.MaxPool2d(2), layers.ReLU()),
+        *(layers.Conv2d(32, 64, 3), layers.MaxPool2d(2), layers.ReLU()),
+        *(layers.Flatten(), layers.Dropout(0.5), layers.Linear(1600, 16)),
+    ).to(memory_format=torch.channels_last)
+    model = Latents(torch.randn(64, 16), 10)
+    rates = [{"params": network.parameters(), "lr": 1e-3}, {"params": model.parameters()}]
+    optimiser, attempts = torch.optim.Adam(rates, 0.01), []
+    batches = (rows for _ in itertools.count() for rows in torch.randperm(len(X)).split(128))
+    for deadline in (deadlines := np.linspace(0, seconds, 21)[1:]):
+        network.train()
+        while time.perf_counter() - start < deadline:
+            optimiser.zero_grad()
+            _loss(model, network(X[rows := next(batches)]), labels[rows], len(X)).backward()
+            optimiser.step()
+        paused = time.perf_counter()
+        with torch.no_grad():
+            features = torch.cat([network.eval()(some) for some in X_test.split(500)])
+        attempts.append(_draws(model, features).mean(axis=0))
+        start += time.perf_counter() - paused
+    errors = np.array([100 * (each.argmax(axis=1) != y_test).mean() for each in attempts])
+    best = errors.argmin()
+    found = {"seconds": deadlines[best], "probabilities": attempts[best], "labels": y_test}
+    return found | {"curve": np.column_stack([deadlines, errors])}

@@ -5,6 +5,8 @@ from polytome.errors import LimitError
 COLUMNS = 20_000
 CLASSES = 2_000
 INDUCING_POINTS = 8_192
+CONDITIONING_ROWS = 512
+"""That `gp.condition` adds at once."""
 CELL_CHARACTERS = 131_072
 LINE_CHARACTERS = 16 * 2**20
 WORKBOOK_BYTES = 2**30

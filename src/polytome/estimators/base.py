@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -21,13 +21,15 @@ from polytome.decisions.promise import Promise
 from polytome.decisions.thresholds import DECISIONS, Answers, Scores
 from polytome.errors import InputError, note, option
 from polytome.estimators.columns import ColumnParameters
+from polytome.gp.entropy import Uncertainty
 from polytome.inputs.pretrained import backbone_name
 from polytome.inputs.recognition import ColumnChoices, left_out_notes
 from polytome.model.display import model_card
 from polytome.model.file import write_model
 from polytome.model.fitted import Model, Settings
+from polytome.model.predictions import Predictions
 from polytome.model.prices import price_list
-from polytome.model.scoring import Scoring
+from polytome.model.scoring import Scoring, read_parts
 from polytome.runtime.context import Cluster, FitContext, Progress
 from polytome.runtime.settings import whole_number
 from polytome.training import pipeline
@@ -148,13 +150,16 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
     def classes_(self) -> np.ndarray:
         return self._model.classes
 
-    def _scores(self, X: Any, remember: bool = False) -> Scores:
-        scoring, parts = Scoring(self._model, remember=remember), []
+    def _predictions(self, X: Any, **how: Any) -> Iterator[Predictions]:
+        scoring = Scoring(self._model, **how)
         for predictions in scoring([self._model.schema.table(X)]):
             if problems := predictions.remarks.unreadable:
                 raise InputError(next(iter(problems.values())))
-            parts.append(predictions.scores)
+            yield predictions
         note(*scoring.remarks.notes)
+
+    def _scores(self, X: Any, remember: bool = False) -> Scores:
+        parts = [each.scores for each in self._predictions(X, remember=remember)]
         return parts[0] if len(parts) == 1 else Scores.joined(parts)
 
     def _answers(self, X: Any, promise: Promise | None = None) -> Answers:
@@ -173,13 +178,16 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
         """The likeliest class or, with costs, the cheapest."""
         return self.classes_[self._answers(X).prediction]
 
-    def predict_frame(self, X: Any, keep: Sequence[str] | str = (), **policy: Any) -> Any:
+    def predict_frame(
+        self, X: Any, keep: Sequence[str] | str = (), *, uncertainty: bool = False, **policy: Any
+    ) -> Any:
         """The table that `polytome predict` writes: in pandas if `X` is, and otherwise in Polars.
 
-        `keep` names columns to carry along, and keywords override the policy.
+        `keep` names columns to carry along, `uncertainty` adds its two, and other keywords override
+        the policy.
         """
         promise, keep = self._model.promise_for(**policy), [keep] if isinstance(keep, str) else keep
-        scoring, frames = Scoring(self._model, promise), []
+        scoring, frames = Scoring(self._model, promise, uncertainty=uncertainty), []
         for predictions in scoring([self._model.schema.table(X)]):
             note(*predictions.remarks.unreadable.values())
             frames.append(predictions.frame(keep, as_text=False))
@@ -204,6 +212,20 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
     def novelty(self, X: Any) -> np.ndarray:
         """The distance to the training items, where 1 is an ordinary item's."""
         return self._scores(X).novelty
+
+    def uncertainty(self, X: Any) -> Uncertainty:
+        """The entropy of `predict_proba` in nats, as (aleatoric, epistemic).
+
+        The first is high where classes overlap, and the second where there is too little data.
+        """
+        parts: Any = [each.uncertainty for each in self._predictions(X, uncertainty=True)]
+        return Uncertainty(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def embed(self, X: Any) -> np.ndarray:
+        """The vectors that the members read, as (items, features)."""
+        model = self._model
+        parts = map(model.runner.embedded, read_parts(model, model.schema.table(X)))
+        return np.concatenate(list(parts), dtype=np.float32)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. Labels may take any form that `fit` accepts."""

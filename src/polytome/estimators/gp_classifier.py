@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from polytome import gp
-from polytome.errors import InputError
+from polytome.errors import InputError, listed
 from polytome.estimators.columns import Names
 from polytome.estimators.tables import TableClassifier, inducing_count
+from polytome.families.deep import DeepFamily, DeepRecipe
 from polytome.families.gp import INFERENCES, KERNELS, GPFamily, GPRecipe
 from polytome.families.gp_member import GPMember
+from polytome.families.gp_points import INDUCING_METHODS
 from polytome.inputs.base import Kind
 from polytome.model.lengthscales import gp_members, lengthscales
+from polytome.model.scoring import read_parts
 from polytome.runtime.settings import one_of, whole_number
 from polytome.training import recipes
 
@@ -22,7 +24,8 @@ class GPClassifier(TableClassifier):
     """Sparse variational Gaussian processes, with one latent function for each class.
 
     `kernel` is a name, whose lengthscales are learned for each column, or a `gp.Kernel` on the
-    standardised columns. `likelihood` is 'softmax', 'robustmax', 'bernoulli' or a
+    standardised columns. 'deep' puts a network in front. `inducing_method` is 'sample', 'kmeans' or
+    'greedy'. `likelihood` is 'softmax', 'robustmax', 'bernoulli' or a
     `gp.Likelihood`. `inference` is 'auto', 'eigenbasis', 'natural', 'lbfgs', 'adam' or 'mcmc'.
     With `folds=1` and `calibration=False` the classifier is exactly one `gp` model, `model_`.
     """
@@ -30,6 +33,7 @@ class GPClassifier(TableClassifier):
     kernel: str | gp.Kernel
     likelihood: str | gp.Likelihood
     n_inducing: int | None
+    inducing_method: str
     inference: str
     max_steps: int | None
     calibration: bool
@@ -40,6 +44,7 @@ class GPClassifier(TableClassifier):
         likelihood: str | gp.Likelihood = "softmax",
         *,
         n_inducing: int | None = None,
+        inducing_method: str = "sample",
         inference: str = "auto",
         max_steps: int | None = None,
         calibration: bool = True,
@@ -78,7 +83,20 @@ class GPClassifier(TableClassifier):
             )
         return likelihood
 
+    def _deep_plan(self, n_rows: int) -> recipes.Plan:
+        fixed = {"likelihood": "softmax", "inference": "auto", "inducing_method": "sample"}
+        fixed |= {"max_steps": None, "calibration": True}  # type: ignore[dict-item]
+        if changed := [name for name, value in fixed.items() if getattr(self, name) != value]:
+            raise InputError(
+                f"The deep kernel has its own training, so leave out {listed(changed)}. For other "
+                "choices, give a gp.Deep as the kernel."
+            )
+        recipe = DeepRecipe(inducing_count(self.n_inducing, n_rows))
+        return recipes.Plan([DeepFamily(recipe=recipe)])
+
     def plan(self, n_rows: int, n_classes: int) -> recipes.Plan:
+        if isinstance(self.kernel, str) and self.kernel == "deep":
+            return self._deep_plan(n_rows)
         likelihood = self._likelihood(n_classes)
         named = not isinstance(self.kernel, gp.Kernel)
         inference = one_of("inference", self.inference, ("auto", *INFERENCES))
@@ -86,9 +104,10 @@ class GPClassifier(TableClassifier):
             general = recipes.general_inference(n_rows)
             inference = "eigenbasis" if named and isinstance(likelihood, gp.Softmax) else general
         recipe = GPRecipe(
-            one_of("kernel", self.kernel, KERNELS) if named else self.kernel,
+            one_of("kernel", self.kernel, (*KERNELS, "deep")) if named else self.kernel,
             likelihood,
             inducing_count(self.n_inducing, n_rows),
+            one_of("inducing_method", self.inducing_method, INDUCING_METHODS),
             inference,
             None if self.max_steps is None else whole_number("max_steps", self.max_steps, 1, 10**7),
             plain=not (self.calibration and named and inference == "eigenbasis"),
@@ -97,7 +116,7 @@ class GPClassifier(TableClassifier):
 
     def _only_member(self) -> GPMember:
         members = gp_members(self._model.predictor.ensembles)
-        if len(members) > 1 or isinstance(members[0].model, gp.PosteriorMean):
+        if len(members) != 1 or isinstance(members[0].model, gp.PosteriorMean):
             raise AttributeError("For one whole gp model, fit with folds=1 and calibration=False.")
         return members[0]
 
@@ -112,9 +131,11 @@ class GPClassifier(TableClassifier):
         return self._model.predictor.features(schema.read(schema.table(X))[0]).vectors[:, entries]
 
     def predict_latent(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of each latent function."""
-        with jax.enable_x64(True):
-            return jax.device_get(self.model_.predict_latent(self.model_inputs(X)))
+        """The mean and variance of each latent function, before any calibration."""
+        model = self._model
+        parts = map(model.posterior.latents, read_parts(model, model.schema.table(X)))
+        mean, variance = map(np.concatenate, zip(*parts, strict=True))
+        return mean, variance
 
     @property
     def lengthscales_(self) -> dict[str, float]:

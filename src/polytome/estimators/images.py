@@ -41,7 +41,8 @@ class ImageClassifier(BaseClassifier):
 
     `features` lists any of 'backbone', 'colour', 'pixels' and 'autoencoder'. `classifier` goes on
     top: 'mlp', 'gp' or a table classifier; or it is 'cnn', a convolutional network that needs no
-    features. 'auto' chooses from the images' size and number. `unlabelled` images help to train
+    features. 'deep_gp' is a GP behind such a network, or behind a plain one if there are features.
+    'auto' chooses from the images' size and number. `unlabelled` images help to train
     the autoencoder.
 
     `fine_tune` says whether to try training the backbone's last blocks. By default that is tried
@@ -120,7 +121,7 @@ class ImageClassifier(BaseClassifier):
         if head == "auto" and has_cells:
             return recipes.beside_photos(Classifier(epochs=epochs).plan(n_items, n_classes))
         if not isinstance(head, TableClassifier):
-            head = one_of("classifier", head, ("auto", "mlp", "gp", "cnn"))
+            head = one_of("classifier", head, ("auto", "mlp", "gp", "deep_gp", "cnn"))
             return recipes.Plan(recipes.photo_families(features, head, n_items, epochs))
         about_columns = ("ignore", "categorical", "use", "missing", "inputs")
         if unused := [name for name in about_columns if getattr(head, name) is not None]:

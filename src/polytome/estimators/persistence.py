@@ -9,6 +9,7 @@ from polytome.estimators.base import BaseClassifier
 from polytome.estimators.gp_classifier import GPClassifier
 from polytome.estimators.images import ImageClassifier
 from polytome.estimators.tables import Classifier, MLPClassifier
+from polytome.gp.deep import Architecture
 from polytome.model.file import read_model, unsound, write_model
 from polytome.model.fitted import Model, Settings
 
@@ -43,12 +44,16 @@ def _estimator(settings: Settings, kinds: dict[str, type]) -> Any:
     return kinds[settings.name](**parameters)
 
 
-def load(path: str | Path, classes: Iterable[type] = ()) -> Any:
-    """Read what `save` wrote. `classes` names any of your own in it, such as kernels or inputs."""
-    classes = list(classes)
+def load(path: str | Path, classes: Iterable[Any] = ()) -> Any:
+    """Read what `save` wrote.
+
+    `classes` lists any of your own in it, such as kernels or inputs, and for a `gp.Deep` kernel, a
+    network that is built like its own.
+    """
+    classes = [each if isinstance(each, type) else Architecture(each) for each in classes]
     if not isinstance(saved := read_model(path, classes), Model):
         return saved
-    own = {kind.__name__: kind for kind in classes if issubclass(kind, BaseClassifier)}
+    own = {k.__name__: k for k in classes if isinstance(k, type) and issubclass(k, BaseClassifier)}
     try:
         estimator = _estimator(saved.settings, _ESTIMATORS | own)
     except InputError as error:

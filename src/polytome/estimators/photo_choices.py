@@ -46,6 +46,8 @@ class PhotoChoices:
                     "other columns, or use the default model."
                 )
             return (), ""
+        if self.classifier == "deep_gp" and alone and self.backbone == DEFAULT_BACKBONE:
+            return (), ""
         if self.backbone != DEFAULT_BACKBONE:
             return recipes.WITH_A_BACKBONE, ""
         reason = f", chosen for {n_images:,} images of about {side} pixels"

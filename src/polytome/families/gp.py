@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
-from scipy.special import softmax
 
 from polytome import gp
 from polytome.errors import InputError
 from polytome.families.base import Family, Job, Trained
-from polytome.families.gp_member import GPMember, Space
-from polytome.gp.eigenbasis import EigenbasisFit, chunk_rows, solve_in_eigenbasis
+from polytome.families.gp_member import GPMember, Space, latent_means
+from polytome.families.gp_points import inducing_points, sampled_points
+from polytome.gp.eigenbasis import FULL_CELLS, EigenbasisFit, chunk_rows, solve_in_eigenbasis
 from polytome.gp.metric import MetricRecipe, learn_metric
 from polytome.inputs.layout import RANK_RANGE, Layout, Role
 from polytome.runtime.pacing import Pacer
 from polytome.runtime.shapes import bucket, padded
-from polytome.runtime.sources import Batch, Source, sample
+from polytome.runtime.sources import Batch, Source
 
 KERNELS: dict[str, type[gp.Stationary]] = {
     "matern12": gp.Matern12,
@@ -42,6 +42,7 @@ class GPRecipe:
     likelihood: gp.Likelihood | None = None
     """None is the softmax."""
     n_inducing: int | None = None
+    inducing_method: str = "sample"
     inference: str = "eigenbasis"
     max_steps: int | None = None
     rows_per_point: int | None = None
@@ -58,8 +59,11 @@ class GPRecipe:
     pilot_rows: int = 8192
     slow_inducing_points: int = 64
     """For the methods that factorise Kuu at every step."""
-    variance: float = 150.0
-    """Large enough for near-certain predictions; calibration then sets the sharpness."""
+    softmax_noise: float = 7.0
+    """The kernel's variance is this over the metric's noise, which keeps the signal-to-noise ratio
+    that was learned. A label's noise about a latent is 1 / (p (1 - p)), and so at least 4."""
+    most_variance: float = 500.0
+    """Past this, the solver needs more steps."""
     relative_jitter: float = 3e-4
     """Above float32's rounding error, so the model is the same one in float64."""
     steps: int = 24
@@ -105,22 +109,6 @@ def _stepped_ranks(layout: Layout, most_steps: int) -> Space:
     return Space(entries, bounds.astype(np.float32), scales.astype(np.float32))
 
 
-def _inducing_points(
-    source: Source, count: int, seed: int, pilot: gp.PosteriorMean | None = None
-) -> np.ndarray:
-    """Different training rows, favouring rare classes and those that a pilot model gets wrong."""
-    batch, random = sample(source, 16 * count, seed), np.random.default_rng(seed)
-    X, labels = batch.features.vectors, batch.labels
-    appeal = np.bincount(labels)[labels] ** -0.5
-    if pilot is not None:
-        chances = softmax(_latents(pilot, X)[:, : labels.max() + 1], axis=1)
-        errors = 1 - chances[np.arange(len(X)), labels]
-        appeal *= errors + 0.2 * errors.mean() + 1e-9
-    distinct = np.unique(X @ np.random.default_rng(0).random(X.shape[1]), return_index=True)[1]
-    keys = random.exponential(size=len(X)) / appeal
-    return X[distinct[np.argsort(keys[distinct])[:count]]]
-
-
 def _columns(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return batch.features.vectors, batch.labels, batch.weights
 
@@ -133,14 +121,8 @@ def _one_pass(source: Source, rows: int, size: int, seed: int) -> Iterator[tuple
 
 
 @jax.jit
-def _apply(model: gp.PosteriorMean, X: Array) -> Array:
-    return model(X)
-
-
-def _latents(model: gp.PosteriorMean, X: np.ndarray) -> np.ndarray:
-    on_device, starts = jax.device_put(model), range(0, len(X), _BLOCK_ROWS)
-    blocks = (padded(X[start : start + _BLOCK_ROWS], [_BLOCK_ROWS]) for start in starts)
-    return np.concatenate([_apply(on_device, block) for block in blocks])[: len(X)]
+def _mean_variance(kernel: gp.Kernel, X: Array) -> Array:
+    return kernel.diagonal(X).mean()
 
 
 def _bucketed(mean: gp.PosteriorMean) -> gp.PosteriorMean:
@@ -148,14 +130,17 @@ def _bucketed(mean: gp.PosteriorMean) -> gp.PosteriorMean:
     (M, D), C = mean.inducing_points.shape, mean.weights.shape[1]
     points = np.resize(mean.inducing_points, (bucket(M, 256), D)).astype(np.float32)
     weights = padded(np.asarray(mean.weights), (len(points), bucket(C, 8)))
-    return gp.PosteriorMean(mean.kernel, points, weights)
+    precisions = padded(np.minimum(mean.precisions, 6e4).astype(np.float16), weights.shape)
+    return gp.PosteriorMean(mean.kernel, points, weights, precisions)
 
 
 def _with_default_priors(model: gp.SVGP) -> gp.SVGP:
     for path, parameter in gp.parameters(model).items():
         if path.startswith("kernel") and parameter.trainable and parameter.prior is None:
-            centre = float(np.log(np.asarray(parameter)).mean())
-            model = gp.with_prior(model, path, gp.LogNormal(centre, 1.0))
+            prior: gp.Prior = gp.Normal(0.0, 1.0)
+            if isinstance(parameter.transform, gp.Softplus):
+                prior = gp.LogNormal(float(np.log(np.asarray(parameter)).mean()), 1.0)
+            model = gp.with_prior(model, path, prior)
     return model
 
 
@@ -190,31 +175,33 @@ class GPFamily(Family):
             ties=(2 * layout.ties + layout.having(Role.RANK))[entries],
             mix=not (plain or recipe.rank_steps),
             grouped=job.grouped,
-            profile=kind.profile,
+            profile=kind.profile,  # type: ignore[arg-type]
             seed=job.seed,
             recipe=recipe.metric,
         )
+        variance = min(recipe.softmax_noise / metric.noise, recipe.most_variance)
         if plain:
-            variance = recipe.variance if recipe.inference == "eigenbasis" else 4.0
-            return kind(variance, metric.lengthscales), space
+            return kind(
+                variance if recipe.inference == "eigenbasis" else 4.0, metric.lengthscales
+            ), space
         width, scales, bounds = bucket(len(entries), 32), 1 / metric.lengthscales, space.bounds
         if metric.mixing is not None:
             projection = padded(scales[:, None] * metric.mixing, [len(entries), width])
-            return kind(recipe.variance), Space(entries, None, projection.astype(np.float32))
+            return kind(variance), Space(entries, None, projection.astype(np.float32))
         if space.projection is not None:
             scales, bounds = scales * space.projection, padded(np.asarray(bounds), [2, width])
         projection = padded(scales, [width]).astype(np.float32)
-        return kind(recipe.variance), Space(padded(entries, [width]), bounds, projection)
+        return kind(variance), Space(padded(entries, [width]), bounds, projection)
 
     def _solve(
         self, kernel: gp.Kernel, points: np.ndarray, source: Source, rows: int, job: Job
     ) -> EigenbasisFit:
         recipe = self.recipe
-        named = isinstance(recipe.kernel, str)
-        variance = recipe.variance if named else float(kernel.diagonal(points).mean())
+        variance = float(_mean_variance(kernel, np.resize(points, (_BLOCK_ROWS, points.shape[1]))))
         jitter = recipe.relative_jitter * variance * max(1, len(points) / 1024)
         likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
-        model = gp.SVGP(kernel, likelihood, points, q_diag=True, jitter=jitter)
+        q_diag = not recipe.plain or job.n_classes * len(points) ** 2 > FULL_CELLS
+        model = gp.SVGP(kernel, likelihood, points, q_diag=q_diag, jitter=jitter)
         size = chunk_rows(rows, model)
         if recipe.rows_per_point and job.alone:
             # Other families are training beside it, on data that may already fill the memory.
@@ -222,25 +209,33 @@ class GPFamily(Family):
         # Later chunks start from a good posterior, so each needs fewer steps.
         steps = max(round(recipe.steps * (size / rows) ** 0.5), recipe.steps // 2)
         chunks: Any = _one_pass(source, rows, size, job.seed)
-        return solve_in_eigenbasis(model, chunks, recipe.max_steps or steps, job.seed, job.pacer)
+        steps = recipe.max_steps or steps
+        return solve_in_eigenbasis(model, chunks, steps, job.seed, job.pacer, not recipe.plain)
 
     def _fast(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
         recipe, n, pilot = self.recipe, len(source), None
         usual = recipe.inducing_points * (recipe.lone_factor if job.alone else 1)
         count = recipe.n_inducing or usual
-        if job.alone and n > 4 * count and not job.pacer.is_late():
-            points = _inducing_points(source, recipe.pilot_points, job.seed)
+        samples = recipe.inducing_method == "sample"
+        if samples and job.alone and n > 4 * count and not job.pacer.is_late():
+            points = sampled_points(source, recipe.pilot_points, job.seed)
             brief = dataclasses.replace(job, pacer=Pacer())
             first = self._solve(kernel, points, source, min(n, recipe.pilot_rows), brief)
             pilot = _bucketed(first.mean)
-        points = _inducing_points(source, count, job.seed, pilot)
+        points = inducing_points(recipe.inducing_method, kernel, source, count, job.seed, pilot)
         rows = (recipe.rows_per_point or n) * count * (_LONE_ROWS_FACTOR if job.alone else 1)
         fit, mean = self._solve(kernel, points, source, min(n, rows), job)
         return _Inferred(fit.model if recipe.plain else _bucketed(mean), fit.history)
 
     def _general(self, kernel: gp.Kernel, source: Source, job: Job) -> _Inferred:
         recipe, seed = self.recipe, job.seed
-        points = _inducing_points(source, recipe.n_inducing or recipe.slow_inducing_points, seed)
+        points = inducing_points(
+            recipe.inducing_method,
+            kernel,
+            source,
+            recipe.n_inducing or recipe.slow_inducing_points,
+            seed,
+        )
         likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
         model = gp.SVGP(kernel, likelihood, points, q_diag=recipe.inference != "natural")
         model = gp.freeze(model, "inducing_points")
@@ -275,7 +270,7 @@ class GPFamily(Family):
             model, history, note = (self._fast if fast else self._general)(kernel, source, job)
         member = GPMember(space, jax.tree.map(np.asarray, model))
         if isinstance(model, gp.PosteriorMean):
-            logits = job.held_out_logits(lambda rows: _latents(model, space(rows.vectors)))
+            logits = job.held_out_logits(lambda rows: latent_means(model, space(rows.vectors)))
         else:
             with jax.enable_x64(True):
                 logits = job.held_out_logits(member)

@@ -67,7 +67,7 @@ class MLPFamily(Family):
     name: str = "network"
     copies: int = 2
 
-    def fit(self, job: Job) -> Trained:
+    def untrained(self, job: Job) -> tuple[MLP, nn.Schedule]:
         layout, recipe = job.layout, self.recipe.for_rows(len(job.train))
         network = MLP(
             sample(job.train, 4096, job.seed).features.vectors,
@@ -79,7 +79,10 @@ class MLPFamily(Family):
             recipe,
             job.seed,
         )
-        return fit_network(network, recipe.schedule(len(job.train)), job)
+        return network, recipe.schedule(len(job.train))
+
+    def fit(self, job: Job) -> Trained:
+        return fit_network(*self.untrained(job), job)
 
 
 def _afresh(job: Job) -> Job:
@@ -92,10 +95,13 @@ class ConvFamily(Family):
     recipe: ConvRecipe = dataclasses.field(default_factory=ConvRecipe)
     name: str = "convolutional network"
 
-    def _fit(self, job: Job, recipe: ConvRecipe) -> Trained:
+    def untrained(self, job: Job) -> tuple[ConvNet, nn.Schedule]:
         images = sample(job.train, 4096, job.seed).features.pixels
-        network = ConvNet(images, job.train.class_weights(job.n_classes), recipe, job.seed)
-        return fit_network(network, recipe.schedule(len(job.train)), job)
+        network = ConvNet(images, job.train.class_weights(job.n_classes), self.recipe, job.seed)
+        return network, self.recipe.schedule(len(job.train))
+
+    def _fit(self, job: Job, recipe: ConvRecipe) -> Trained:
+        return fit_network(*ConvFamily(recipe).untrained(job), job)
 
     def _choice(self, tried: list[Trained], job: Job, rows: np.ndarray) -> tuple[int, bool]:
         """Which of the networks these held-out rows choose, and whether they want a larger."""

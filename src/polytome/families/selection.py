@@ -40,8 +40,11 @@ class NarrowMember(eqx.Module):
     entries: np.ndarray
     member: Any
 
+    def narrowed(self, features: Features) -> Features:
+        return features._replace(vectors=features.vectors[:, self.entries])
+
     def __call__(self, features: Features) -> Any:
-        return self.member(features._replace(vectors=features.vectors[:, self.entries]))
+        return self.member(self.narrowed(features))
 
 
 @dataclass(frozen=True)

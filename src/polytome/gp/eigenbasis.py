@@ -5,7 +5,8 @@ There a diagonal q is a good posterior, and its precisions are a good preconditi
 natural-gradient step costs two to four (rows x M x classes) products. Each step's length and
 momentum come from a Newton step in the plane of the new direction and the last one.
 
-Rows come in chunks of bounded size, and each chunk's posterior is the next one's prior.
+Rows come in chunks of bounded size, and each chunk's posterior is the next one's prior. The rows'
+precisions are gathered at the inducing points too, which gives better variances (`sites`).
 """
 
 import functools
@@ -21,15 +22,18 @@ from jax import Array
 from polytome.errors import InputError
 from polytome.gp.checks import checked_result
 from polytome.gp.fitting import Fit, checked_weights, has_levelled
-from polytome.gp.kernels import Kernel
+from polytome.gp.kernels import Kernel, PerClass
 from polytome.gp.likelihoods import Softmax
 from polytome.gp.linalg import jittered_cholesky, lower_inverse, matmul
+from polytome.gp.sites import gathered, row_precisions
 from polytome.gp.svgp import SVGP
 from polytome.runtime.pacing import Pacer
 from polytome.runtime.shapes import bucket, padded
 
 CHUNK_CELLS = 2**25
 """The most features (rows x M) that are held at once."""
+FULL_CELLS = 2**20
+"""The most numbers (classes x M x M) in a full q."""
 _BLOCK_ROWS = 512
 _NOISE_OFFSETS = 65_521
 _EARLY_STEPS = 4
@@ -38,11 +42,13 @@ _LARGEST_MOVE = 8.0
 
 
 class PosteriorMean(eqx.Module):
-    """The latent means alone, as k(x, Z) @ weights: no M x M matrix to store or multiply by."""
+    """The latent means, as k(x, Z) @ weights: no M x M matrix to store or multiply by."""
 
     kernel: Kernel
     inducing_points: np.ndarray | Array
     weights: np.ndarray | Array
+    precisions: np.ndarray | None = None
+    """Like `weights`. `sites.SiteVariances` makes the variances from them."""
 
     def __call__(self, X: Array) -> Array:
         return matmul(self.kernel(X, self.inducing_points), self.weights)
@@ -56,9 +62,11 @@ def _whitening(kernel: Kernel, Z: Array, real: Array, jitter: Array) -> Array:
 
 
 @jax.jit
-def _features(kernel: Kernel, Z: Array, transform: Array, X: Array) -> tuple[Array, Array]:
-    features = matmul(kernel(X, Z), transform)
-    return features, jnp.maximum(kernel.diagonal(X) - (features**2).sum(axis=1), 0)
+def _features(kernel: Kernel, Z: Array, transform: Array, X: Array) -> tuple[Array, ...]:
+    """Also the variance that they leave, and each row's nearest inducing point."""
+    features = matmul(across := kernel(X, Z), transform)
+    residuals = jnp.maximum(kernel.diagonal(X) - (features**2).sum(axis=1), 0)
+    return features, residuals, across.argmax(axis=1)
 
 
 @jax.jit
@@ -82,17 +90,21 @@ class _Gaussian(NamedTuple):
 
 class _Chunk(NamedTuple):
     features: Array
-    residuals: Array
+    residuals: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    nearest: np.ndarray
 
 
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _solve(
     chunk: _Chunk, prior: _Gaussian, offsets: Array, noise: Array, history: Array, steps: Array
-) -> tuple[_Gaussian, Array]:
-    """`offsets` is 0 for a real class, and very negative for padding."""
+) -> tuple[_Gaussian, Array, Array, Array]:
+    """Gives q, the ELBO's history, and the rows' latent means and deviations.
+
+    `offsets` is 0 for a real class, and very negative for padding.
+    """
     features, squares, weights = chunk.features, chunk.features**2, chunk.weights[None, :]
     shape = (len(offsets), len(features))
     one_hot = jnp.arange(shape[0])[:, None] == chunk.labels[None, :]
@@ -161,8 +173,8 @@ def _solve(
         jnp.zeros_like(latents),
         history,
     )
-    q, *_, history = jax.lax.fori_loop(0, steps, step, first)
-    return q, history
+    q, deviation, latents, *_, history = jax.lax.fori_loop(0, steps, step, first)
+    return q, history, latents, deviation
 
 
 class EigenbasisFit(NamedTuple):
@@ -182,12 +194,14 @@ class _Basis:
         self.transform = _whitening(self.kernel, self.Z, real, model.jitter)
         gram: Any = np.zeros((size, size), self.transform.dtype)
         rows = min(len(X), 2 * size)
-        for start, (features, _) in zip(range(0, rows, _BLOCK_ROWS), self._blocks(X), strict=False):
+        for start, (features, *_) in zip(
+            range(0, rows, _BLOCK_ROWS), self._blocks(X), strict=False
+        ):
             block_weights = padded(weights[start : start + _BLOCK_ROWS], [len(features)])
             gram = _add_gram(gram, features, block_weights)
         self.rotation, self.transform = _eigenbasis(gram, self.transform, real)
 
-    def _blocks(self, X: np.ndarray) -> Iterable[tuple[Array, Array]]:
+    def _blocks(self, X: np.ndarray) -> Iterable[tuple[Array, ...]]:
         for start in range(0, len(X), _BLOCK_ROWS):
             block = np.resize(X[start : start + _BLOCK_ROWS], (_BLOCK_ROWS, X.shape[1]))
             yield _features(self.kernel, self.Z, self.transform, block)
@@ -198,8 +212,17 @@ class _Basis:
         rows = -(-rows // _BLOCK_ROWS) * _BLOCK_ROWS
         blocks = list(self._blocks(X))
         blocks += blocks[:1] * (rows // _BLOCK_ROWS - len(blocks))
-        features, residuals = (jnp.concatenate(parts) for parts in zip(*blocks, strict=True))
-        return _Chunk(features, residuals, padded(y, [rows]), padded(weights, [rows]))
+        features, *rest = zip(*blocks, strict=True)
+        residuals, nearest = map(np.concatenate, rest)
+        truth = padded(y, [rows]), padded(weights, [rows])
+        return _Chunk(jnp.concatenate(features), residuals, *truth, nearest)
+
+    def full_roots(self, precisions: np.ndarray) -> np.ndarray:
+        """q's (classes, M, M) factors, from the (M, classes) precisions at the inducing points."""
+        M = len(precisions)
+        blocks = [features for features, *_ in self._blocks(np.asarray(self.Z))]
+        own = np.concatenate(blocks)[:M, :M].astype(np.float64)
+        return np.linalg.cholesky(np.linalg.inv(own.T * precisions.T[:, None] @ own + np.eye(M)))
 
 
 def solve_in_eigenbasis(
@@ -208,15 +231,25 @@ def solve_in_eigenbasis(
     steps: int,
     seed: int,
     pacer: Pacer | None = None,
+    for_means: bool = False,
 ) -> EigenbasisFit:
-    """`fit_eigenbasis` on (X, y, weights) chunks of shuffled rows, with the posterior mean too."""
+    """`fit_eigenbasis` on (X, y, weights) chunks of shuffled rows, with the posterior mean too.
+
+    `for_means` takes the variance that the inducing points leave as zero at the training rows. As
+    noise it blurs the means, and a model that is calibrated afterwards has no need of it.
+    """
     if not isinstance(model.likelihood, Softmax):
         raise InputError("The eigenbasis method needs a Softmax. Use fit_natural_gradients.")
+    if isinstance(model.kernel, PerClass) or model.mean_function is not None:
+        raise InputError(
+            "The eigenbasis method needs one kernel for all classes, and no mean function. Use "
+            "fit_natural_gradients, or another inference."
+        )
     M, C = model.q_mu.shape
     classes, pacer = bucket(C, 8), pacer or Pacer()
     offsets, shape = np.where(np.arange(classes) < C, 0.0, -1e3), (classes, bucket(M, 256))
-    basis, fresh = None, (0, np.zeros(steps), np.zeros(shape), np.ones(shape))
-    done, history, *moments = pacer.resumed() or fresh
+    basis, fresh = None, (0, np.zeros(steps), np.zeros((M, C)), np.zeros(shape), np.ones(shape))
+    done, history, sites, *moments = pacer.resumed() or fresh
     q = _Gaussian(*moments)
     for index, (inputs, labels, row_weights) in enumerate(chunks):
         X, y = model.checked_data(inputs, labels)
@@ -227,26 +260,28 @@ def solve_in_eigenbasis(
         chunk, random = basis.chunk(X, y, weights), np.random.default_rng([seed, index])
         noise = random.standard_normal(_NOISE_OFFSETS + classes * len(chunk.labels), np.float32)
         blank = np.zeros(bucket(steps, 64))
-        q, own = checked_result(jax.device_get(_solve(chunk, q, offsets, noise, blank, steps)))
-        history = history + own[:steps]
+        chunk = chunk._replace(residuals=chunk.residuals * (not for_means))
+        result = checked_result(jax.device_get(_solve(chunk, q, offsets, noise, blank, steps)))
+        q, history = result[0], history + result[1][:steps]
+        means, deviations = (each[:C, : len(X)].T for each in result[2:])
+        precisions = weights[:, None] * row_precisions(means, deviations**2)
+        sites = sites + gathered(precisions, chunk.nearest[: len(X)] % M, M)
         del chunk
-        pacer.keep(functools.partial(list, (index + 1, history, *q)))
+        pacer.keep(functools.partial(list, (index + 1, history, sites, *q)))
         if pacer.is_late():
             break
     if basis is None:
         raise InputError("There are no rows to fit.")
-    fitted = SVGP(
-        model.kernel,
-        model.likelihood,
-        model.inducing_points,
-        q_diag=True,
+    q_diag = model.q_diag or C * M**2 > FULL_CELLS
+    fitted = model.with_q(
+        q_diag=q_diag,
         q_mu=q.mean[:C, :M].T,
-        q_sqrt=q.precision[:C, :M].T ** -0.5,
+        q_sqrt=q.precision[:C, :M].T ** -0.5 if q_diag else basis.full_roots(sites),
         basis=np.asarray(basis.rotation)[:M, :M],
-        jitter=float(model.jitter),
+        shared_level=True,
     )
     weights = np.asarray(basis.transform)[:M, :M].astype(np.float64) @ q.mean[:C, :M].T
-    mean = PosteriorMean(model.kernel, model.inducing_points.unconstrained, weights)
+    mean = PosteriorMean(model.kernel, model.inducing_points.unconstrained, weights, sites)
     return EigenbasisFit(Fit.judged(fitted, history, has_levelled(history)), mean)
 
 
@@ -261,7 +296,10 @@ def chunk_rows(n_rows: int, model: SVGP) -> int:
 def fit_eigenbasis(
     model: SVGP, X: Any, y: Any, *, max_steps: int = 60, weights: Any = None, seed: int = 0
 ) -> Fit:
-    """Fit q from scratch for a `Softmax` model, leaving the kernel and inducing points alone."""
+    """Fit q from scratch for a `Softmax` model, leaving the kernel and inducing points alone.
+
+    A full q stays full if it is small, and its variances are then the better ones.
+    """
     X, y = model.checked_data(X, y)
     weights = checked_weights(weights, len(X))
     order, size = (

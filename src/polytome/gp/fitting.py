@@ -16,7 +16,7 @@ from jax.scipy.linalg import solve_triangular
 
 from polytome.errors import InputError
 from polytome.gp.checks import checked_result
-from polytome.gp.linalg import matmul
+from polytome.gp.linalg import each_class, matmul
 from polytome.gp.parameters import log_prior, partition
 from polytome.gp.svgp import SVGP
 from polytome.runtime.sources import shuffled_rows
@@ -54,18 +54,14 @@ def split_for_fitting(model: SVGP) -> tuple[SVGP, SVGP]:
     return trainable, frozen
 
 
-def _with_q_mapped(model: SVGP, whiten: bool) -> SVGP:
-    factor, mean, root = model.prior_factor(), model.q_mu.value, model.q_sqrt.value
+def with_q_mapped(model: SVGP, whiten: bool) -> SVGP:
+    """The same posterior, from the unwhitened form to the whitened, or back."""
+    mean, root = model.q_mu.value.T[:, :, None], model.q_sqrt.value
+    root = jax.vmap(jnp.diag)(root.T) if model.q_diag else root
     apply = functools.partial(solve_triangular, lower=True) if whiten else matmul
-    return SVGP(
-        model.kernel,
-        model.likelihood,
-        model.inducing_points,
-        whiten=whiten,
-        q_mu=checked_result(apply(factor, mean)),
-        q_sqrt=jax.vmap(functools.partial(apply, factor))(root),
-        jitter=float(model.jitter),
-    )
+    factors = each_class(model.prior_factor(), len(mean))
+    q_mu = checked_result(apply(factors, mean))[:, :, 0].T
+    return model.with_q(whiten=whiten, q_mu=q_mu, q_sqrt=apply(factors, root))
 
 
 def in_whitened_form[**P](method: Callable[Concatenate[SVGP, P], Fit]) -> Callable[..., Fit]:
@@ -79,8 +75,8 @@ def in_whitened_form[**P](method: Callable[Concatenate[SVGP, P], Fit]) -> Callab
         free = all(q.trainable and q.prior is None for q in (model.q_mu, model.q_sqrt))
         if model.whiten or model.q_diag or not free:
             return method(model, *arguments, **settings)
-        result = method(_with_q_mapped(model, True), *arguments, **settings)
-        return dataclasses.replace(result, model=_with_q_mapped(result.model, False))
+        result = method(with_q_mapped(model, True), *arguments, **settings)
+        return dataclasses.replace(result, model=with_q_mapped(result.model, False))
 
     return fit
 

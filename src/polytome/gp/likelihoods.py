@@ -17,6 +17,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from polytome.errors import InputError
+from polytome.gp.entropy import Outlook, entropy
 from polytome.gp.parameters import Parameter, as_parameter
 from polytome.gp.priors import Beta
 from polytome.gp.transforms import Sigmoid
@@ -82,6 +83,10 @@ class Likelihood(eqx.Module):
         """E[p(class | f)], as (rows, n_classes)."""
         latents, weights = self._points(mean, variance)
         return jnp.tensordot(weights, self.link(latents), 1)
+
+    def outlook(self, mean: Array, variance: Array) -> Outlook:
+        latents, weights = self._points(mean, variance)
+        return Outlook(self.predict(mean, variance), weights @ entropy(self.link(latents)))
 
     def _points(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         if self.n_latents == 1:

@@ -27,10 +27,24 @@ def squared_distances(X: Array, X2: Array | None = None) -> Array:
 
 def jittered_cholesky(covariance: Array, jitter: ArrayLike) -> Array:
     """The lower factor, with the jitter raised to the matrix's rounding error if that is larger."""
+    if covariance.ndim > 2:
+        return jax.vmap(lambda each: jittered_cholesky(each, jitter))(covariance)
     size = len(covariance)
     rounding = 2 * jnp.finfo(covariance.dtype).eps * jnp.trace(covariance)
     added = jnp.maximum(jitter, rounding)
     return jnp.linalg.cholesky(covariance + added * jnp.eye(size, dtype=covariance.dtype))
+
+
+def by_class(matrices: Array, columns: Array) -> Array:
+    """Each class's column, times one shared matrix or its own of (classes, rows, inner)."""
+    if matrices.ndim == 2:
+        return matmul(matrices, columns)
+    return matmul(matrices, columns.T[:, :, None])[:, :, 0].T
+
+
+def each_class(array: Array, n_classes: int, ndim: int = 2) -> Array:
+    """With a first axis of classes, if it has only the `ndim` axes of one that they share."""
+    return jnp.broadcast_to(array, (n_classes, *array.shape[-ndim:]))
 
 
 def lower_inverse(factor: Array) -> Array:

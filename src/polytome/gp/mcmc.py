@@ -1,6 +1,7 @@
 """NUTS over the inducing values and kernel parameters (Hensman et al., 2015)."""
 
 import functools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +15,9 @@ from jax.flatten_util import ravel_pytree
 
 from polytome.errors import InputError, listed
 from polytome.gp.checks import checked_result
+from polytome.gp.entropy import Outlook, Uncertainty
 from polytome.gp.fitting import checked_weights
-from polytome.gp.linalg import matmul
+from polytome.gp.likelihoods import Likelihood
 from polytome.gp.parameters import freeze, log_prior, parameters, partition
 from polytome.gp.svgp import SVGP, in_blocks
 from polytome.runtime.threads import core_count, one_blas_thread
@@ -47,10 +49,14 @@ class Draws(eqx.Module):
         return Draws(self.model, self.values[:, :: -(-chains * draws // n_draws)])
 
     def predict_latent(self, X: Any) -> tuple[Array, Array]:
-        return checked_result(_predict(self, self.model.checked(X), latent=True))
+        mean, square = checked_result(_averaged(self, self.model.checked(X), _moments))
+        return mean, jnp.maximum(square - mean**2, 0)
 
     def predict_proba(self, X: Any) -> Array:
-        return checked_result(_predict(self, self.model.checked(X), latent=False))
+        return checked_result(_averaged(self, self.model.checked(X), _probabilities))
+
+    def uncertainty(self, X: Any) -> Uncertainty:
+        return Uncertainty.of(*checked_result(_averaged(self, self.model.checked(X), _outlook)))
 
 
 @dataclass(frozen=True)
@@ -89,33 +95,35 @@ def _at(model: SVGP, vector: Array) -> SVGP:
 
 
 def _conditional(model: SVGP, factor: Array, X: Array) -> tuple[Array, Array]:
-    A, residual = model.projection(factor, X)
-    mean = matmul(A.T, model.q_mu.value)
-    return mean, jnp.broadcast_to(residual[:, None], mean.shape)
+    return model.given_q_mu(X, *model.projection(factor, X))
 
 
-@functools.partial(jax.jit, static_argnames="latent")
-def _predict(draws: Draws, X: Array, latent: bool) -> Any:
+def _moments(_: Likelihood, mean: Array, variance: Array) -> tuple[Array, Array]:
+    return mean, variance + mean**2
+
+
+def _probabilities(likelihood: Likelihood, mean: Array, variance: Array) -> Array:
+    return likelihood.predict(mean, variance)
+
+
+def _outlook(likelihood: Likelihood, mean: Array, variance: Array) -> Outlook:
+    return likelihood.outlook(mean, variance)
+
+
+@functools.partial(jax.jit, static_argnames="quantity")
+def _averaged(draws: Draws, X: Array, quantity: Callable[..., Any]) -> Any:
     vectors = jnp.asarray(draws.values).reshape(-1, draws.values.shape[-1])
 
-    def summand(vector: Array) -> Array:
+    def summand(vector: Array) -> Any:
         model = _at(draws.model, vector)
         factor = model.prior_factor()
+        return in_blocks(lambda x: quantity(model.likelihood, *_conditional(model, factor, x)), X)
 
-        def of_rows(rows: Array) -> Array:
-            mean, variance = _conditional(model, factor, rows)
-            if latent:
-                return jnp.stack([mean, variance + mean**2], axis=-1)
-            return model.likelihood.predict(mean, variance)
+    def add(total: Any, vector: Array) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, summand(vector)), None
 
-        return in_blocks(of_rows, X)
-
-    shape = jax.eval_shape(summand, vectors[0]).shape
-    total = jax.lax.scan(lambda sum_, v: (sum_ + summand(v), None), jnp.zeros(shape), vectors)[0]
-    average = total / len(vectors)
-    if latent:
-        return average[..., 0], jnp.maximum(average[..., 1] - average[..., 0] ** 2, 0)
-    return average
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(summand, vectors[0]))
+    return jax.tree.map(lambda total: total / len(vectors), jax.lax.scan(add, zeros, vectors)[0])
 
 
 def _log_density(vector: Array, start: SVGP, X: Array, y: Array, weights: Array) -> Array:
@@ -169,15 +177,8 @@ def fit_mcmc(
     X, y = model.checked_data(X, y)
     if chains < 1 or warmup < 20 or draws < 8:
         raise InputError("MCMC needs at least 1 chain, 20 warm-up steps and 8 draws.")
-    start = SVGP(
-        model.kernel,
-        model.likelihood,
-        model.inducing_points,
-        q_diag=True,
-        q_mu=model.q_mu.unconstrained if model.whiten else None,
-        basis=model.basis,
-        jitter=float(model.jitter),
-    )
+    q_mu = model.q_mu.unconstrained if model.whiten else None
+    start = model.with_q(q_diag=True, q_mu=q_mu, basis=model.basis)
     start = freeze(start, "inducing_points", "q_sqrt")
     sampled = {path: each for path, each in parameters(start).items() if each.trainable}
     if improper := [path for path, each in sampled.items() if not each.prior and path != "q_mu"]:

@@ -21,6 +21,8 @@ from polytome.gp.linalg import lower_inverse, matmul, squared_distances
 from polytome.runtime.shapes import bucket, padded
 from polytome.runtime.sources import Batch, Source, sample
 
+_LEAST_NOISE = 1e-3
+
 
 @dataclass(frozen=True)
 class MetricRecipe:
@@ -45,6 +47,8 @@ class Metric:
 
     lengthscales: np.ndarray
     mixing: np.ndarray | None
+    noise: float
+    """The labels' variance about the regression, beside a kernel whose variance is 1."""
 
 
 class _Parameters(NamedTuple):
@@ -84,7 +88,7 @@ def _loss(p: _Parameters, subset: _Subset, ties: Array, profile: Callable[[Array
         X += matmul(X, p.mixing)
     real = subset.weights > 0
     covariance = jnp.where(real[:, None] & real[None, :], profile(squared_distances(X)), 0)
-    precision = _inverse(covariance + (jnp.exp(p.log_noise) + 1e-3) * jnp.eye(len(X)))
+    precision = _inverse(covariance + (jnp.exp(p.log_noise) + _LEAST_NOISE) * jnp.eye(len(X)))
     shares = subset.one_hot.sum(axis=0, keepdims=True) / real.sum()
     dual = matmul(precision, subset.one_hot - shares)
     if subset.groups is None:
@@ -182,4 +186,5 @@ def learn_metric(
         )
     p = jax.device_get(p)
     mixing = np.eye(n_columns) + p.mixing[:n_columns, :n_columns] if mix else None
-    return Metric(np.exp(-(p.log_scales + p.log_common_scale).astype(np.float64))[ties], mixing)
+    lengthscales = np.exp(-(p.log_scales + p.log_common_scale).astype(np.float64))[ties]
+    return Metric(lengthscales, mixing, float(np.exp(p.log_noise)) + _LEAST_NOISE)

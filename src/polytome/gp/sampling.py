@@ -11,9 +11,10 @@ from jax.scipy.linalg import solve_triangular
 
 from polytome.errors import InputError
 from polytome.gp.checks import checked_inputs, checked_result
-from polytome.gp.kernels import Kernel
+from polytome.gp.kernels import Kernel, PerClass
 from polytome.gp.likelihoods import Likelihood
-from polytome.gp.linalg import jittered_cholesky, matmul
+from polytome.gp.linalg import by_class, jittered_cholesky, matmul
+from polytome.gp.means import MeanFunction, prior_mean
 from polytome.gp.svgp import SVGP
 
 
@@ -31,6 +32,7 @@ def sample_prior(
     n_classes: int | None = None,
     *,
     likelihood: Likelihood | None = None,
+    mean_function: MeanFunction | None = None,
     jitter: float = 1e-6,
     seed: int = 0,
 ) -> PriorSample:
@@ -42,9 +44,12 @@ def sample_prior(
         n_latents = n_classes
     else:
         raise InputError("Give n_classes of 2 or more, or a likelihood; if both, they must agree.")
+    if isinstance(kernel, PerClass):
+        kernel.check_count(n_latents)
     random = np.random.default_rng(seed)
     noise = random.standard_normal((len(X), n_latents))
     latents = np.asarray(checked_result(_prior_draw(kernel, X, noise, jitter)))
+    latents = latents + np.asarray(prior_mean(mean_function, X, n_latents))
     if likelihood is None:
         labels = latents.argmax(axis=1)
     else:
@@ -55,7 +60,7 @@ def sample_prior(
 
 @jax.jit
 def _prior_draw(kernel: Kernel, X: Array, noise: Array, jitter: Array) -> Array:
-    return matmul(jittered_cholesky(kernel(X), jitter), noise)
+    return by_class(jittered_cholesky(kernel(X), jitter), noise)
 
 
 def sample_posterior(model: SVGP, X: Any, n_draws: int = 1, *, seed: int = 0) -> Array:
@@ -63,7 +68,13 @@ def sample_posterior(model: SVGP, X: Any, n_draws: int = 1, *, seed: int = 0) ->
     X = model.checked(X)
     random, (M, C) = np.random.default_rng(seed), model.q_mu.shape
     noise = random.standard_normal((n_draws, M, C)), random.standard_normal((n_draws, len(X), C))
-    return checked_result(_posterior_draws(model, X, *noise))
+    draws = _posterior_draws(model, X, *noise)
+    if model.shared_level:
+        levels = _prior_draw(
+            model.kernel, X, random.standard_normal((len(X), n_draws)), model.jitter
+        )
+        draws += levels.T[:, :, None] / C**0.5 - draws.mean(axis=2, keepdims=True)
+    return checked_result(draws)
 
 
 @jax.jit
@@ -74,9 +85,13 @@ def _posterior_draws(model: SVGP, X: Array, inducing_noise: Array, row_noise: Ar
     else:
         spread = jnp.einsum("cmk,dkc->dmc", root, inducing_noise, precision="highest")
     A = model.projection(factor, X)[0]
-    cross = solve_triangular(factor, model.kernel(X, model.inducing_points.value).T, lower=True)
+    cross = solve_triangular(factor, model.kernel(X, model.inducing_points.value).mT, lower=True)
     # The subtraction can leave tiny negative eigenvalues, which a Cholesky factor would fail on.
-    values, vectors = jnp.linalg.eigh(model.kernel(X) - matmul(cross.T, cross))
-    conditional_root = vectors * jnp.sqrt(jnp.maximum(values, 0))[None, :]
-    means = matmul(A.T[None], model.q_mu.value[None] + spread)
-    return means + matmul(conditional_root[None], row_noise)
+    values, vectors = jnp.linalg.eigh(model.kernel(X) - matmul(cross.mT, cross))
+    conditional_root = vectors * jnp.sqrt(jnp.maximum(values, 0))[..., None, :]
+
+    def draw(spread: Array, noise: Array) -> Array:
+        mean = model.prior_mean(X) + by_class(A.mT, model.q_mu.value + spread)
+        return mean + by_class(conditional_root, noise)
+
+    return jax.vmap(draw)(spread, row_noise)

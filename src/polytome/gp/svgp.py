@@ -13,10 +13,13 @@ from jax.scipy.linalg import solve_triangular
 
 from polytome.errors import InputError
 from polytome.gp.checks import checked_inputs, checked_labels, checked_result
-from polytome.gp.kernels import Kernel
+from polytome.gp.entropy import Outlook, Uncertainty
+from polytome.gp.kernels import Kernel, PerClass
 from polytome.gp.likelihoods import Likelihood
-from polytome.gp.linalg import jittered_cholesky, matmul
+from polytome.gp.linalg import by_class, each_class, jittered_cholesky, matmul
+from polytome.gp.means import MeanFunction, prior_mean
 from polytome.gp.parameters import Parameter, as_parameter
+from polytome.gp.sites import with_level
 from polytome.gp.transforms import Identity, LowerTriangular, Softplus
 
 # Rows are taken a block at a time, so no rows x M matrix is ever held.
@@ -29,6 +32,9 @@ class SVGP(eqx.Module):
     `q_mu` is (M, C). `q_sqrt` is (M, C) standard deviations if `q_diag`, else (C, M, M) lower
     factors. With `whiten`, q is over v, where u = chol(Kuu) v. An orthogonal `basis` makes that
     u = chol(Kuu) basis v, which lets a diagonal q hold the posterior's main correlations.
+
+    q treats the classes as independent, which understates the variance of their common level. For
+    a softmax with one kernel that level is never learned, and `shared_level` reports it so.
     """
 
     kernel: Kernel
@@ -40,6 +46,8 @@ class SVGP(eqx.Module):
     whiten: bool = eqx.field(static=True)
     q_diag: bool = eqx.field(static=True)
     jitter: np.ndarray | Array
+    mean_function: MeanFunction | None = None
+    shared_level: bool = eqx.field(static=True, default=False)
 
     def __init__(
         self,
@@ -53,10 +61,16 @@ class SVGP(eqx.Module):
         q_sqrt: Any = None,
         basis: np.ndarray | Array | None = None,
         jitter: float = 1e-6,
+        mean_function: MeanFunction | None = None,
+        shared_level: bool = False,
     ):
-        self.kernel, self.likelihood = kernel, likelihood
+        if not isinstance(mean_function, MeanFunction | None):
+            raise InputError("mean_function must be a gp.MeanFunction, such as gp.ConstantMean.")
+        if isinstance(kernel, PerClass):
+            kernel.check_count(likelihood.n_latents)
+        self.kernel, self.likelihood, self.mean_function = kernel, likelihood, mean_function
         self.whiten, self.q_diag, self.basis = whiten, q_diag, basis
-        self.jitter = np.array(jitter, np.float64)
+        self.jitter, self.shared_level = np.array(jitter, np.float64), shared_level
         self.inducing_points = as_parameter(inducing_points, Identity(), "inducing_points")
         points = checked_inputs(self.inducing_points.unconstrained, name="inducing_points")
         M, C = len(points), likelihood.n_latents
@@ -72,6 +86,12 @@ class SVGP(eqx.Module):
             _expect_shape("basis", basis, (M, M))
             if not whiten:
                 raise InputError("A basis rotates whitened values, so it needs whiten=True.")
+
+    def with_q(self, inducing_points: Any = None, **q: Any) -> SVGP:
+        """The same prior and likelihood. The keywords are the constructor's."""
+        points = self.inducing_points if inducing_points is None else inducing_points
+        rest: Any = {"jitter": float(self.jitter), "mean_function": self.mean_function}
+        return SVGP(self.kernel, self.likelihood, points, **rest, **q)
 
     def checked(self, X: Any) -> Any:
         return checked_inputs(X, self.inducing_points.shape[1])
@@ -101,25 +121,40 @@ class SVGP(eqx.Module):
         """Class probabilities, (rows, n_classes)."""
         return checked_result(_predict_proba(self, self.checked(X)))
 
+    def uncertainty(self, X: Any) -> Uncertainty:
+        """The entropy of `predict_proba`, in two parts."""
+        return Uncertainty.of(*checked_result(_outlook(self, self.checked(X))))
+
     def prior_factor(self) -> Array:
         return jittered_cholesky(self.kernel(self.inducing_points.value), self.jitter)
 
+    def prior_mean(self, X: Array) -> Array:
+        return prior_mean(self.mean_function, X, self.likelihood.n_latents)
+
     def projection(self, factor: Array, X: Array) -> tuple[Array, Array]:
-        """(A, r) such that f(X) given q's variables v has mean A'v and variance r."""
-        A = solve_triangular(factor, self.kernel(X, self.inducing_points.value).T, lower=True)
-        residual = jnp.maximum(self.kernel.diagonal(X) - (A**2).sum(axis=0), 0)
+        """(A, r) such that f(X), given q's variables v, varies by r about its prior mean + A'v.
+
+        With a kernel for each class, both have a first axis of classes.
+        """
+        A = solve_triangular(factor, self.kernel(X, self.inducing_points.value).mT, lower=True)
+        residual = jnp.maximum(self.kernel.diagonal(X) - (A**2).sum(axis=-2), 0)
         if not self.whiten:
             A = solve_triangular(factor, A, lower=True, trans="T")
         return (A if self.basis is None else matmul(self.basis.T, A)), residual
 
+    def given_q_mu(self, X: Array, A: Array, residual: Array) -> tuple[Array, Array]:
+        """The latents' means and variances if q's variables were known to be `q_mu`."""
+        mean = by_class(A.mT, self.q_mu.value)
+        if self.mean_function is not None:
+            mean += self.prior_mean(X)
+        return mean, each_class(residual, mean.shape[1], 1).T
+
     def marginals(self, factor: Array, X: Array) -> tuple[Array, Array]:
         A, residual = self.projection(factor, X)
-        root = self.q_sqrt.value
+        root, (mean, variance) = self.q_sqrt.value, self.given_q_mu(X, A, residual)
         if self.q_diag:
-            spread = matmul((A**2).T, root**2)
-        else:
-            spread = (matmul(root.mT, A[None]) ** 2).sum(axis=1).T
-        return matmul(A.T, self.q_mu.value), residual[:, None] + spread
+            return mean, variance + by_class((A**2).mT, root**2)
+        return mean, variance + (matmul(root.mT, A.reshape(-1, *A.shape[-2:])) ** 2).sum(axis=1).T
 
     def _repr_html_(self) -> str:
         from polytome.gp.summary import summary
@@ -147,7 +182,14 @@ def in_blocks(function: Callable[..., Any], *arrays: Array) -> Any:
 
 @jax.jit
 def _predict_latent(model: SVGP, X: Array) -> tuple[Array, Array]:
-    return in_blocks(functools.partial(model.marginals, model.prior_factor()), X)
+    mean, variance = in_blocks(functools.partial(model.marginals, model.prior_factor()), X)
+    return mean, with_level(variance, model.kernel.diagonal(X)) if model.shared_level else variance
+
+
+@jax.jit
+def _outlook(model: SVGP, X: Array) -> Outlook:
+    factor = model.prior_factor()
+    return in_blocks(lambda rows: model.likelihood.outlook(*model.marginals(factor, rows)), X)
 
 
 @jax.jit
@@ -172,9 +214,9 @@ def _kl(model: SVGP) -> Array:
     diagonal = root if model.q_diag else jnp.diagonal(root, axis1=1, axis2=2)
     log_determinant = jnp.log(diagonal**2).sum()
     if not model.whiten:
-        factor = model.prior_factor()
-        whitened = functools.partial(solve_triangular, factor, lower=True)
-        mean = whitened(mean)
-        root = jax.vmap(whitened)(jax.vmap(jnp.diag)(root.T) if model.q_diag else root)
-        log_determinant -= 2 * mean.shape[1] * jnp.log(jnp.diag(factor)).sum()
+        factors = each_class(model.prior_factor(), mean.shape[1])
+        mean = solve_triangular(factors, mean.T[:, :, None], lower=True)
+        root = jax.vmap(jnp.diag)(root.T) if model.q_diag else root
+        root = solve_triangular(factors, root, lower=True)
+        log_determinant -= 2 * jnp.log(jnp.diagonal(factors, axis1=1, axis2=2)).sum()
     return 0.5 * ((mean**2).sum() + (root**2).sum() - mean.size - log_determinant)

@@ -137,6 +137,8 @@ class Condenser:
         return rows.reshape(-1, n_views, rows.shape[1])
 
     def __call__(self, values: np.ndarray, cache: FeatureCache | None) -> np.ndarray:
+        if values.ndim == 3:
+            return values
         # What is cached is always computed in batches of one size, so that it is always the same.
         images, sizes = _each_image(values), self._encoder.batch_sizes
         size = sizes[0] if len(images) == 1 and cache is None else sizes[-1]

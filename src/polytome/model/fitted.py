@@ -14,8 +14,10 @@ from polytome.decisions.thresholds import reasons
 from polytome.errors import InputError
 from polytome.inputs.layout import Layout
 from polytome.inputs.schema import Schema, Values
+from polytome.model.posterior import Posterior
 from polytome.model.predictor import Predictor, Runner
 from polytome.model.prices import price_list
+from polytome.model.uncertainty import epistemic_shares
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,13 @@ class Model:
     @functools.cached_property
     def runner(self) -> Runner:
         return Runner(self.predictor)
+
+    @functools.cached_property
+    def posterior(self) -> Posterior:
+        return Posterior(self.predictor, self.runner)
+
+    def epistemic_shares(self, values: Values) -> np.ndarray:
+        return epistemic_shares(self.posterior, self.runner, values, len(self.classes))
 
     @functools.cached_property
     def reasons(self) -> list[str]:

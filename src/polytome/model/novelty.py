@@ -1,6 +1,6 @@
 """How unlike the training items an item is: its distance to the nearest reference."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import numpy as np
@@ -20,39 +20,56 @@ class Novelty(eqx.Module):
     references: np.ndarray
     typical: np.ndarray
 
+    def weighted(self, vectors: Any) -> Any:
+        """As the references are."""
+        return vectors[:, self.entries] * self.weights[None]
+
     def squared_distances(self, vectors: Any) -> Any:
         xp = vectors.__array_namespace__()
-        X, references = (
-            vectors[:, self.entries] * self.weights[None],
-            self.references.astype(vectors.dtype),
-        )
+        X, references = self.weighted(vectors), self.references.astype(vectors.dtype)
         norms = (X**2).sum(axis=1)[:, None] + (references**2).sum(axis=1)[None]
         return xp.maximum(norms - 2 * X @ references.T, 0)
 
     def places(self, vectors: Any) -> Any:
         """Vectors whose distances are on the scale of novelty."""
-        return vectors[:, self.entries] * self.weights[None] / self.typical
+        return self.weighted(vectors) / self.typical
 
     def __call__(self, vectors: Any) -> Any:
         return self.squared_distances(vectors).min(axis=1) ** 0.5 / self.typical
 
 
+class Neighbours(NamedTuple):
+    distances: np.ndarray
+    """To other groups only."""
+    nearest: np.ndarray
+    """Among all the references."""
+
+
+def _neighbours(novelty: Novelty, groups: np.ndarray, source: ArraySource) -> Neighbours:
+    parts = [Neighbours(np.zeros(0), np.zeros(0, int))]
+    for batch in source.in_order(_BLOCK_ROWS):
+        squared = novelty.squared_distances(batch.features.vectors.astype(np.float64))
+        nearest, related = squared.argmin(axis=1), batch.groups[:, None] == groups[None]
+        # With only one group there is nothing else to measure against.
+        squared[related & ~related.all(axis=1, keepdims=True)] = np.inf
+        parts.append(Neighbours(np.sqrt(squared.min(axis=1)), nearest))
+    return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def fit_novelty(
     source: ArraySource, scored: np.ndarray, layout: Layout, seed: int
-) -> tuple[Novelty, np.ndarray]:
-    """Also the novelty of the `scored` rows, each measured against other groups only."""
+) -> tuple[Novelty, Neighbours]:
+    """Also the `scored` rows' novelty. If there are none, other rows set the scale."""
     chosen = sample(source, _REFERENCES, seed)
     entries = np.flatnonzero(layout.distance_weights).astype(np.int32)
     weights = layout.distance_weights[entries]
     references = chosen.features.vectors[:, entries] * weights
     novelty = Novelty(entries, weights, references, np.array(1.0))
-    parts = [np.zeros(0)]
-    for batch in source.subset(scored).in_order(_BLOCK_ROWS):
-        squared = novelty.squared_distances(batch.features.vectors.astype(np.float64))
-        related = batch.groups[:, None] == chosen.groups[None]
-        # With only one group there is nothing else to measure against.
-        squared[related & ~related.all(axis=1, keepdims=True)] = np.inf
-        parts.append(np.sqrt(squared.min(axis=1)))
-    distances = np.concatenate(parts)
-    typical = np.median(distances[distances > 1e-3]) if (distances > 1e-3).any() else 1.0
-    return Novelty(entries, weights, references, np.array(typical)), distances / typical
+    found = usual = _neighbours(novelty, chosen.groups, source.subset(scored))
+    if not len(scored):
+        rows = np.random.default_rng(seed + 1).permutation(len(source))[:_BLOCK_ROWS]
+        usual = _neighbours(novelty, chosen.groups, source.subset(rows))
+    apart = usual.distances[usual.distances > 1e-3]
+    typical = np.array(np.median(apart) if len(apart) else 1.0)
+    scaled = found._replace(distances=found.distances / typical)
+    return Novelty(entries, weights, references, typical), scaled

@@ -13,8 +13,10 @@ from polytome.data.images import readable_mask
 from polytome.data.table import Table
 from polytome.decisions.promise import Promise
 from polytome.decisions.thresholds import DECISIONS, Answers, Scores
+from polytome.gp.entropy import Uncertainty
 from polytome.inputs.remarks import Remarks
 from polytome.model.fitted import Model
+from polytome.model.uncertainty import uncertainty
 
 _UNREADABLE = {"decision": "unreadable", "reason": "the file cannot be read"}
 
@@ -70,6 +72,12 @@ class Predictions:
     promise: Promise | None = None
     """In place of the model's own."""
     identities: Identities | None = None
+    epistemic_shares: np.ndarray | None = None
+
+    @property
+    def uncertainty(self) -> Uncertainty | None:
+        shares = self.epistemic_shares
+        return None if shares is None else uncertainty(self.answers.probabilities, shares)
 
     @functools.cached_property
     def answers(self) -> Answers:
@@ -91,6 +99,7 @@ class Predictions:
             "candidates": _Names(names, codes[likeliest_first], rows),
             "novelty": answers.novelty,
             "reason": _Names(self.model.reasons, answers.reason),
+            **({} if (split := self.uncertainty) is None else split._asdict()),
             **dict(zip((f"p_{name}" for name in names), answers.probabilities.T, strict=True)),
         }
 

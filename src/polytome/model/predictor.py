@@ -2,8 +2,7 @@
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -17,6 +16,7 @@ from polytome.decisions.thresholds import TINY, Scores
 from polytome.inputs.base import Encoder
 from polytome.model.gaps import DRAWS, Gaps
 from polytome.model.novelty import Novelty
+from polytome.model.stand_in import StandIn
 from polytome.runtime.cache import compilation_cache
 from polytome.runtime.feature_cache import FeatureCache
 from polytome.runtime.shapes import padded
@@ -46,8 +46,8 @@ class Ensemble(eqx.Module):
             for index in range(len(jax.tree.leaves(stack)[0]))
         ]
 
-    def __call__(self, features: Features, n_classes: int) -> Array:
-        """The mean of the members' logits, which stays as sharp as one member's."""
+    def each(self, features: Features, n_classes: int) -> Array:
+        """(members, rows, classes) logits."""
 
         def logits(stack: Any) -> Array:
             # A lone member needs no mapping, which not every operation can be exported through.
@@ -57,11 +57,11 @@ class Ensemble(eqx.Module):
                 ]
             return jax.vmap(lambda member: member(features)[:, :n_classes])(stack)
 
-        return (
-            jnp.concatenate([logits(stack) for stack in self.stacks])
-            .astype(jnp.float64)
-            .mean(axis=0)
-        )
+        return jnp.concatenate([logits(stack) for stack in self.stacks]).astype(jnp.float64)
+
+    def __call__(self, features: Features, n_classes: int) -> Array:
+        """The mean of the members' logits, which stays as sharp as one member's."""
+        return self.each(features, n_classes).mean(axis=0)
 
 
 class Predictor(eqx.Module):
@@ -75,16 +75,20 @@ class Predictor(eqx.Module):
     gaps: Gaps | None = None
     retuning: Blend | None = None
     """What `calibrate` learned: one weight for the log probabilities, and the line's own mix."""
+    stand_in: StandIn | None = None
 
     def features(self, values: Sequence[Any]) -> Features:
         pairs = zip(self.encoders, values, strict=True)
         return Features.side_by_side([encoder(block) for encoder, block in pairs])
 
-    def _blended(self, parts: Sequence[Features]) -> Array:
-        features, logits = Features.side_by_side(parts), self.blend.bias[None]
+    def logits(self, features: Features) -> Array:
+        logits = self.blend.bias[None]
         for index, ensemble in enumerate(self.ensembles):
             logits += self.blend.weights[index] * ensemble(features, len(self.blend.bias))
-        return jax.nn.softmax(logits)
+        return logits
+
+    def _blended(self, parts: Sequence[Features]) -> Array:
+        return jax.nn.softmax(self.logits(Features.side_by_side(parts)))
 
     def __call__(self, *values: Array) -> tuple[Array, Array, Array]:
         """The members' probabilities, the novelty, and the places that it was measured from."""
@@ -109,10 +113,20 @@ class Predictor(eqx.Module):
         return odds / odds.sum(axis=1, keepdims=True)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _run(predictor: Predictor, with_places: bool, *values: Array) -> tuple[Array, ...]:
+@jax.jit
+def _run(predictor: Predictor, *values: Array) -> tuple[Array, ...]:
+    return predictor(*values)[:2]
+
+
+@jax.jit
+def _run_with_places(predictor: Predictor, *values: Array) -> tuple[Array, ...]:
     probabilities, novelty, places = predictor(*values)
-    return (probabilities, novelty, places.astype(jnp.float32))[: 2 + with_places]
+    return probabilities, novelty, places.astype(jnp.float32)
+
+
+@jax.jit
+def _embed(predictor: Predictor, *values: Array) -> tuple[Array]:
+    return (predictor.features(values).vectors,)
 
 
 class Runner:
@@ -120,57 +134,69 @@ class Runner:
 
     def __init__(self, predictor: Predictor):
         self.batch_sizes = min((each.batch_sizes for each in predictor.encoders), key=max)
-        self._predictor, self._compiled = predictor, set[tuple[int, bool]]()
+        self._predictor, self._compiled = predictor, set[Any]()
+        members = dataclasses.replace(predictor, gaps=None, retuning=None, stand_in=None)
         with jax.enable_x64(True):
-            self._members = jax.device_put(dataclasses.replace(predictor, gaps=None, retuning=None))
+            self._members = jax.device_put(members)
         self._condensers = [encoder.condenser() for encoder in self._members.encoders]
 
     def shape(self, values: Sequence[np.ndarray]) -> tuple[int, ...]:
         """Of the probabilities, without computing them."""
         with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-            return _run.eval_shape(self._members, False, *values)[0].shape
+            return _run.eval_shape(self._members, *values)[0].shape
 
-    def _whole(self, values: Sequence[np.ndarray], with_places: bool = False) -> list[np.ndarray]:
+    def batched(
+        self, function: Any, values: Sequence[np.ndarray], size: int | None = None
+    ) -> list[np.ndarray]:
+        """A compiled `function(predictor, *values)`, whose arrays have a row for each item."""
         n = len(values[0])
-        size = next((size for size in self.batch_sizes if size >= n), self.batch_sizes[-1])
+        size = size or next((each for each in self.batch_sizes if each >= n), self.batch_sizes[-1])
 
         def block(start: int) -> list[np.ndarray]:
             rows = [padded(array[start : start + size], [size]) for array in values]
             with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-                return [np.array(a)[: n - start] for a in _run(self._members, with_places, *rows)]
+                return [np.array(a)[: n - start] for a in function(self._members, *rows)]
 
         # Only when it may compile: switching the cache on and off is a sixth of one row's time.
-        known = (size, with_places) in self._compiled
+        known = (size, function) in self._compiled
         with contextlib.nullcontext() if known else compilation_cache():
             first = block(0)
-        self._compiled.add((size, with_places))
+        self._compiled.add((size, function))
         if n <= size:
             return first
         blocks = [first, *two_at_a_time(block, range(size, n, size))]
         return list(map(np.concatenate, zip(*blocks, strict=True)))
 
-    def _condensed(self, values: Sequence[np.ndarray], cache: FeatureCache | None) -> list[Any]:
-        """Done first, so that the draws for an item's gaps do not each run a backbone."""
+    def condensed(self, values: Sequence[np.ndarray], cache: FeatureCache | None = None) -> Any:
+        """Done first, so that running an item again, as for its gaps, runs no backbone."""
+        if not any(self._condensers):
+            return values
         with compilation_cache():
             pairs = zip(self._condensers, values, strict=True)
             return [block if step is None else step(block, cache) for step, block in pairs]
 
-    def placed(
-        self, values: Sequence[np.ndarray], with_places: bool, cache: FeatureCache | None = None
-    ) -> tuple[Scores, Any]:
-        """Also the items' places, if they are asked for."""
-        values = self._condensed(values, cache) if any(self._condensers) else values
-        probabilities, novelty, *places = self._whole(values, with_places)
-        scores, predictor = Scores.complete(probabilities, novelty), self._predictor
-        # Through the classes: Equinox takes a tenth of one row's time to bind a method.
-        if (gaps := predictor.gaps) is not None:
-            lacking = np.flatnonzero(Gaps.find(gaps, predictor.encoders, values).any(axis=1))
+    def embedded(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        return self.batched(_embed, self.condensed(values))[0]
+
+    def filled(self, values: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, list[Any], Any]]:
+        """For the items with gaps, some at a time: their positions, and what `Gaps.fill` gives."""
+        gaps, encoders = self._predictor.gaps, self._predictor.encoders
+        if gaps is not None:
+            # Through the class: Equinox takes a tenth of one row's time to bind a method.
+            lacking = np.flatnonzero(Gaps.find(gaps, encoders, values).any(axis=1))
             for start in range(0, len(lacking), _FILLED_TOGETHER):
                 rows = lacking[start : start + _FILLED_TOGETHER]
-                draws, rest = gaps.fill(predictor.encoders, [block[rows] for block in values])
-                each = (a.reshape(len(rows), DRAWS, *a.shape[1:]) for a in self._whole(draws))
-                for whole, part in zip(scores, gaps.combine(*each, *rest), strict=True):
-                    whole[rows] = part
+                yield rows, *gaps.fill(encoders, [block[rows] for block in values])
+
+    def placed(self, values: Sequence[np.ndarray], with_places: bool) -> tuple[Scores, Any]:
+        """Also the items' places, if they are asked for."""
+        values, function = self.condensed(values), _run_with_places if with_places else _run
+        probabilities, novelty, *places = self.batched(function, values)
+        scores, predictor = Scores.complete(probabilities, novelty), self._predictor
+        for rows, draws, rest in self.filled(values):
+            each = (a.reshape(len(rows), DRAWS, *a.shape[1:]) for a in self.batched(_run, draws))
+            for whole, part in zip(scores, predictor.gaps.combine(*each, *rest), strict=True):  # type: ignore[union-attr]
+                whole[rows] = part
         finished = scores._replace(probabilities=Predictor.finished(predictor, probabilities))
         return finished, next(iter(places), None)
 

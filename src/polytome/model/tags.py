@@ -6,7 +6,7 @@ keeps its old name in `stored_names`. Any other change needs a migration.
 
 from polytome import gp
 from polytome.decisions import calibration, evidence, policy, promise, thresholds
-from polytome.families import details, forest, gp_member, linear, selection, tuned
+from polytome.families import deep, details, forest, gp_member, linear, selection, tuned
 from polytome.inputs import (
     bag,
     boolean,
@@ -27,7 +27,7 @@ from polytome.inputs import (
     sparse,
     text,
 )
-from polytome.model import fitted, gaps, novelty, predictor
+from polytome.model import fitted, gaps, novelty, predictor, stand_in
 from polytome.nn import (
     autoencoder,
     backbones,
@@ -52,6 +52,7 @@ TAGS = Tags(
         "model.predictor": predictor.Predictor,
         "model.ensemble": predictor.Ensemble,
         "model.novelty": novelty.Novelty,
+        "model.stand_in": stand_in.StandIn,
         "model.gaps": gaps.Gaps,
         "model.gaps.correlations": gaps.Correlations,
         "model.blend": calibration.Blend,
@@ -107,6 +108,7 @@ TAGS = Tags(
         "nn.resnet": resnet.ResNet,
         "nn.resnet.block": resnet.ResidualBlock,
         "gp.member": gp_member.GPMember,
+        "gp.member.deep": deep.DeepMember,
         "gp.member.space": gp_member.Space,
         "gp.svgp": gp.SVGP,
         "gp.draws": gp.Draws,
@@ -120,6 +122,14 @@ TAGS = Tags(
         "kernel.matern52": gp.Matern52,
         "kernel.white": gp.White,
         "kernel.linear": gp.Linear,
+        "kernel.constant": gp.Constant,
+        "kernel.rational_quadratic": gp.RationalQuadratic,
+        "kernel.periodic": gp.Periodic,
+        "kernel.polynomial": gp.Polynomial,
+        "kernel.per_class": gp.PerClass,
+        "kernel.deep": gp.Deep,
+        "mean.constant": gp.ConstantMean,
+        "mean.linear": gp.LinearMean,
         "kernel.sum": gp.Sum,
         "kernel.product": gp.Product,
         "likelihood.softmax": gp.Softmax,

@@ -106,6 +106,11 @@ class ConvNet(Network):
         self.output = output_layer(recipe.dense_size, class_weights)
         self.n_classes = len(class_weights)
 
+    def with_outputs(self, count: int, random: np.random.Generator) -> ConvNet:
+        """With features in place of its logits."""
+        last = Dense.random(len(self.output.weight), count, random)
+        return eqx.tree_at(lambda network: network.output, self, last)
+
     def _logits(self, x: Array, is_training: bool) -> Array:
         x = 2 * x - 0.5
         for convolution in self.convolutions:

@@ -167,6 +167,11 @@ class MLP(Network):
             layers[0] = Dense(layers[0].weight * gain, layers[0].bias, hidden=True)
         self.layers = (*layers, output_layer(sizes[-1], class_weights))
 
+    def with_outputs(self, count: int, random: np.random.Generator) -> MLP:
+        """With features in place of its logits."""
+        last = Dense.random(len(self.layers[-1].weight), count, random)
+        return eqx.tree_at(lambda network: network.layers[-1], self, last)
+
     def prepared(self, features: Features) -> Features:
         shape = (len(features.vectors), len(self.ramps.source))
         return Features.of(padded(features.vectors, shape), features.codes)

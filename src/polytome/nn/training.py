@@ -22,6 +22,7 @@ from polytome.runtime.sources import Batch, Features, Source
 _PREDICTION_ROWS = 256
 _CALL_CELLS = 2**20
 """The input of one compiled call, which runs as many steps as fit."""
+_UNDECAYED = ("scales", "unconstrained")
 
 _ADAM = optax.scale_by_adam(b2=0.95)
 _MUON = optax.contrib.scale_by_muon(
@@ -42,7 +43,7 @@ class Schedule:
     learning_rate: float
     weight_decay: float = 0.0
     scale_rate: float = 1.0
-    """How much faster than the rest a network's `scales` learn."""
+    """How much faster than the rest a network's `scales`, and a GP's parameters, learn."""
     fuse_steps: bool = True
     """False for convolutions, which on a CPU run about 20 times slower inside a compiled loop."""
     milestones: tuple[float, ...] = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
@@ -111,7 +112,7 @@ def _step(state: _State, fixed: Network, step: _Step, decay: Array, scale_rate: 
         return weight - step.rate * (size * direction + decay * weight)
 
     def move_rest(path: tuple[Any, ...], array: Array, direction: Array) -> Array:
-        if getattr(path[-1], "name", "") == "scales":
+        if getattr(path[-1], "name", "") in _UNDECAYED:
             return array - step.rate * scale_rate * direction
         return array - step.rate * (direction + (decay * array if array.ndim > 1 else 0))
 

@@ -30,6 +30,12 @@ class UnknownClassError(InputError):
     """The file holds a user's own class, which was not passed."""
 
 
+class Code:
+    """An object that a file names and does not hold, as it does a user's class."""
+
+    __name__: str
+
+
 @dataclass(frozen=True)
 class Tags:
     """The classes that a file may hold, by the tag that it knows each by."""
@@ -38,11 +44,11 @@ class Tags:
     stored_names: Mapping[type, Mapping[str, str]] = dataclasses.field(default_factory=dict)
     """For a field whose name in the code is not its name in the file."""
 
-    def with_own(self, classes: Iterable[type]) -> Tags:
+    def with_own(self, classes: Iterable[Any]) -> Tags:
         own = {OWN + kind.__name__: kind for kind in classes}
         return dataclasses.replace(self, classes={**self.classes, **own})
 
-    def tag_of(self, kind: type) -> str:
+    def tag_of(self, kind: type | Code) -> str:
         tags = (tag for tag, each in self.classes.items() if each is kind)
         return next(tags, OWN + kind.__name__)
 
@@ -71,7 +77,7 @@ def described(node: Any, arrays: Arrays, tags: Tags) -> Any:
         return {"array": name}
     if isinstance(node, Mapping):
         return {"dict": [described(list(pair), arrays, tags) for pair in node.items()]}
-    if isinstance(node, type):
+    if isinstance(node, type | Code):
         return {"class": tags.tag_of(node)}
     if dataclasses.is_dataclass(node) or hasattr(node, "_fields"):
         names = tags.fields_of(type(node))
@@ -198,7 +204,8 @@ def read(path: str | Path, tags: Tags, migrations: Sequence[Migration] = ()) -> 
     except UnknownClassError as error:
         raise UnknownClassError(
             f"{path} holds a {str(error)!r}, which is not part of Polytome. If that class is "
-            "yours, pass it: polytome.load(path, classes=[...])."
+            "yours, pass it: polytome.load(path, classes=[...]). For a deep kernel, list a network "
+            "that is built like its own."
         ) from None
     except _NewerError as error:
         raise InputError(

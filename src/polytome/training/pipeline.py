@@ -15,7 +15,9 @@ from polytome.errors import InputError
 from polytome.inputs.recognition import ColumnChoices
 from polytome.model.fitted import Model, Settings
 from polytome.model.novelty import fit_novelty
+from polytome.model.posterior import has_gp
 from polytome.model.predictor import Predictor
+from polytome.model.stand_in import StandIn
 from polytome.runtime.context import FitContext
 from polytome.runtime.sources import ArraySource, Batch, Features
 from polytome.runtime.spill import DiskArray, ShardSource, spill
@@ -98,7 +100,7 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     )
     # Those predictions, and the items' distances from the others, set the thresholds.
     independent = ArraySource(rows._replace(groups=split.views), source.rows)
-    novelty, distances = fit_novelty(independent, blended.scored, data.layout, seed)
+    novelty, (distances, nearest) = fit_novelty(independent, blended.scored, data.layout, seed)
     distances[slips.rows[blended.scored]] = 1
     probabilities = softmax(blended.log_probabilities + class_bias, axis=1)
     scored, mix = blended.scored, totals / totals.sum()
@@ -119,6 +121,10 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
     training = remembering(training, examples, data, census, novelty)
     kept, gaps = blended.pruned(), learn_gaps(data, labels, mix, seed)
     predictor = Predictor(data.encoders, kept.ensembles, kept.blend, class_bias, novelty, gaps)
+    if len(scored) and not has_gp(predictor):
+        counts = weights[scored] * len(whole or source) / len(scored)
+        stand_in = StandIn.learn(novelty, nearest, blended.log_probabilities, counts)
+        predictor = dataclasses.replace(predictor, stand_in=stand_in)
     parts = (data.schema, data.layout, predictor, evidence, promise, training, request.settings)
     return Model(classes, examples.target, *parts), held
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytome.families.base import Family
+from polytome.families.deep import DeepFamily
 from polytome.families.details import DetailFamily
 from polytome.families.gp import GPFamily, GPRecipe
 from polytome.families.linear import LinearFamily
@@ -93,7 +94,7 @@ _WIDE_FEATURES, _NARROWED_FEATURES = 256, (32, 256)
 _IN_A_BLEND = GPRecipe(
     inducing_points=512,
     rows_per_point=16,
-    variance=80.0,
+    softmax_noise=4.0,
     metric=MetricRecipe(subset_rows=256, learning_rate=0.2, mixing_penalty=20.0),
 )
 """Beside networks, which learn the fine detail of large data, a lighter GP adds just as much."""
@@ -194,6 +195,9 @@ def has_scenes(features: Sequence[str], side: int) -> bool:
 def photo_families(
     features: Sequence[str], head: str, n_images: int, epochs: float | None
 ) -> list[Family]:
+    if head == "deep_gp":
+        body = MLPFamily(MLPRecipe(epochs=epochs)) if features else ConvFamily(ConvRecipe(epochs))
+        return [DeepFamily(body)]
     if not features:
         return [ConvFamily(ConvRecipe(epochs))]
     if head == "gp":
