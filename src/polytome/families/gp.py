@@ -62,8 +62,9 @@ class GPRecipe:
     softmax_noise: float = 7.0
     """The kernel's variance is this over the metric's noise, which keeps the signal-to-noise ratio
     that was learned. A label's noise about a latent is 1 / (p (1 - p)), and so at least 4."""
-    most_variance: float = 500.0
-    """Past this, the solver needs more steps."""
+    most_variance: float = 300.0
+    variance_a_row: float = 0.5
+    """A metric overfits few rows and finds too little noise, so they bound the variance too."""
     relative_jitter: float = 3e-4
     """Above float32's rounding error, so the model is the same one in float64."""
     steps: int = 24
@@ -179,7 +180,8 @@ class GPFamily(Family):
             seed=job.seed,
             recipe=recipe.metric,
         )
-        variance = min(recipe.softmax_noise / metric.noise, recipe.most_variance)
+        most = min(recipe.most_variance, recipe.variance_a_row * len(job.train))
+        variance = min(recipe.softmax_noise / metric.noise, max(most, recipe.softmax_noise))
         if plain:
             return kind(
                 variance if recipe.inference == "eigenbasis" else 4.0, metric.lengthscales

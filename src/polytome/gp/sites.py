@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 from scipy import linalg, sparse
-from scipy.special import expit, logsumexp
+from scipy.special import logsumexp
 
 from polytome.gp.kernels import Kernel
 from polytome.runtime.shapes import bucket, padded
@@ -24,7 +24,7 @@ _BLOCK_ROWS = 256
 
 
 def row_precisions(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """E[p (1 - p)] for (rows, classes) latents, each against the rest (as MacKay, 1992)."""
+    """E[p (1 - p)] for (rows, classes) latents, each against the rest."""
     rows, order = np.arange(len(means)), np.argpartition(-means, 1, axis=1)
     best, others = order[:, 0], means.copy()
     others[rows, best] = -np.inf
@@ -33,9 +33,9 @@ def row_precisions(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     margins[rows, best] = means[rows, best] - logsumexp(others, axis=1)
     rivals = np.repeat(variances[rows, best][:, None], means.shape[1], axis=1)
     rivals[rows, best] = variances[rows, order[:, 1]]
-    softening = (1 + math.pi * (variances + rivals) / 8) ** -0.5
-    chances = expit(softening * margins)
-    return softening * chances * (1 - chances)
+    # The logistic density is taken as the normal one of its variance.
+    spread = variances + rivals + math.pi**2 / 3
+    return np.exp(-(margins**2) / (2 * spread)) / np.sqrt(2 * math.pi * spread)
 
 
 def gathered(values: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:

@@ -94,7 +94,8 @@ _WIDE_FEATURES, _NARROWED_FEATURES = 256, (32, 256)
 _IN_A_BLEND = GPRecipe(
     inducing_points=512,
     rows_per_point=16,
-    softmax_noise=4.0,
+    softmax_noise=10.0,
+    most_variance=120.0,
     metric=MetricRecipe(subset_rows=256, learning_rate=0.2, mixing_penalty=20.0),
 )
 """Beside networks, which learn the fine detail of large data, a lighter GP adds just as much."""
