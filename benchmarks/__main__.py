@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     decisions,
+    explanations,
     field,
     gp_example,
     gpu,
@@ -29,6 +30,8 @@ SUITES = {
     "nuts": uncertainty.beside_nuts,
     "left-out": uncertainty.left_out_class,
     "deep-kernel": uncertainty.deep_kernel,
+    "shapley": explanations.beside_shap,
+    "heat-maps": explanations.planted_marks,
     "field-photos": field.photos,
     "fine-tuning": field.fine_tuning,
     "refit": images.refit,

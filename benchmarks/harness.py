@@ -31,6 +31,8 @@ ENVIRONMENTS = {
         "torch==2.13.0",
         "scikit-learn==1.9.1",
     ],
+    # It calls our model, so Polytome is installed beside it.
+    "shap": ["shap==0.55.0", "numba", "pandas", "-c constraints.txt -e ."],
     "skrub": ["skrub==0.11.0", "scikit-learn==1.9.1"],
     "keras": ["tensorflow==2.22.1", "keras==3.16.0", "numpy<2.6"],
     "gpflow": [
@@ -56,7 +58,8 @@ def python_of(environment):
         print(f"Installing {wanted}", file=sys.stderr)
         base = OLDER_PYTHONS.get(environment, sys.executable)
         subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-qq", *wanted.split()], check=True)
+        install = [python, "-m", "pip", "install", "-qq", *wanted.split()]
+        subprocess.run(install, check=True, cwd=ROOT.parent)
         stamp.write_text(wanted)
     return python
 

@@ -83,6 +83,15 @@ def port(fruit_model):
         yield number
 
 
+def test_uncertainty_is_given_when_it_is_asked_for(port, fruit_model):
+    frame = fruit_frame(9, seed=3, spread=5)
+    body = {"rows": json.loads(frame.to_json(orient="records"))}
+    served = pd.DataFrame(ask(port, "/predict?uncertainty=true", body)[1]["predictions"])
+    for name, expected in fruit_model.uncertainty(frame)._asdict().items():
+        assert served[name].tolist() == pytest.approx(expected)
+    assert ask(port, "/predict?uncertainty=maybe", body)[0] == 422
+
+
 def test_answers_have_the_fields_and_values_of_the_command(port, cli, fruit_file):
     (frame := fruit_frame(40, seed=3, spread=3)).to_csv("new.csv", index=False)
     compiled = predictor._run._cache_size()

@@ -38,7 +38,7 @@ from polytome.training.streaming import Survey, survey
 
 _COLUMN_OPTIONS = ("ignore", "categorical", "use", "text", "text_encoder", "time", "image")
 _IMAGE_OPTIONS = ("features", "backbone", "image_size", "fine_tune", "unlabelled", "region")
-_GP_OPTIONS = ("kernel", "likelihood", "inducing", "inference", "no_calibration")
+_GP_OPTIONS = ("kernel", "likelihood", "inducing", "inducing_method", "inference", "no_calibration")
 
 
 class Request(NamedTuple):
@@ -66,6 +66,7 @@ class Request(NamedTuple):
     kernel: str | None
     likelihood: str | None
     inducing: int | None
+    inducing_method: str | None
     inference: str | None
     no_calibration: bool
     features: list[str] | None
@@ -87,11 +88,13 @@ def _given(**settings: Any) -> dict[str, Any]:
 
 
 def _table_classifier(request: Request) -> TableClassifier:
+    if request.model == "deep_gp":
+        request.refuse(("epochs",), "is not for --model deep_gp on a table")
+        return GPClassifier("deep")
     if request.model == "gp":
         request.refuse(("epochs",), "is for networks, and not for --model gp")
-        choices = _given(
-            kernel=request.kernel, likelihood=request.likelihood, inference=request.inference
-        )
+        names = "kernel", "likelihood", "inducing_method", "inference"
+        choices = _given(**{name: getattr(request, name) for name in names})
         return GPClassifier(
             n_inducing=request.inducing, calibration=not request.no_calibration, **choices
         )
@@ -118,7 +121,7 @@ def _for_images(request: Request) -> BaseClassifier:
 def _for_tables(request: Request) -> BaseClassifier:
     request.refuse(_IMAGE_OPTIONS, "is for images")
     if request.model == "cnn":
-        raise InputError("--model cnn is for images. For a table, use auto, mlp or gp.")
+        raise InputError("--model cnn is for images. For a table, use auto, mlp, gp or deep_gp.")
     return _table_classifier(request)
 
 

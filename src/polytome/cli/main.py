@@ -52,7 +52,7 @@ def fit(
     data: o.Labelled,
     output: o.ModelOutput,
     model: Annotated[
-        Literal["auto", "mlp", "gp", "cnn"],
+        Literal["auto", "mlp", "gp", "deep_gp", "cnn"],
         option(None, "auto blends networks, GPs, trees and more."),
     ] = "auto",
     seed: Annotated[int, option(None, "The same seed gives the same model.", min=0)] = 0,
@@ -100,6 +100,10 @@ def fit(
         Literal["softmax", "robustmax", "bernoulli"] | None, option(_GP, "softmax by default.")
     ] = None,
     inducing: Annotated[int | None, option(_GP, "The number of inducing points.")] = None,
+    inducing_method: Annotated[
+        Literal["sample", "kmeans", "greedy"] | None,
+        option(_GP, "How to place them; sample by default."),
+    ] = None,
     inference: Annotated[
         Literal["eigenbasis", "natural", "lbfgs", "adam", "mcmc"] | None,
         option(_GP, "Chosen from the likelihood by default."),
@@ -148,16 +152,19 @@ def fit(
 @app.command()
 def predict(
     model: o.Model,
-    data: Annotated[
-        Path,
-        typer.Argument(metavar="DATA", help="A table, an image, a folder tree, or - for a pipe."),
-    ],
+    data: o.Unlabelled,
     output: Annotated[
         Path | None, option(None, "The CSV to write; else standard output.", "-o", "--output")
     ] = None,
     keep: Annotated[
         Columns, option(None, "Carry a column through to the output.", metavar="COL")
     ] = None,
+    uncertainty: Annotated[
+        bool,
+        option(
+            None, "Add how much doubt is from overlap, and from too little data.", "--uncertainty"
+        ),
+    ] = False,
     sort_into: Annotated[Path | None, option(None, "Copy images into a folder per class.")] = None,
     verbatim: Annotated[
         bool, option(None, "Do not guard text such as =1+1 from spreadsheets.", "--verbatim")
@@ -183,7 +190,40 @@ def predict(
     check_outputs([output], [model, data, costs])
     from polytome.cli import predict
 
-    predict.run(model, data, output, keep or [], sort_into, verbatim, reading, policy, cluster)
+    how = keep or [], uncertainty, sort_into, verbatim
+    predict.run(model, data, output, *how, reading, policy, cluster)
+
+
+@app.command()
+def explain(
+    model: o.Model,
+    data: o.Unlabelled,
+    output: Annotated[
+        Path | None, option(None, "A page (.html) or a CSV; else it prints.", "-o", "--output")
+    ] = None,
+    training: Annotated[
+        list[Path] | None,
+        option(None, "Also show the most similar of these labelled items.", metavar="DATA"),
+    ] = None,
+    doubtful: Annotated[bool, option(None, "Only unsure and unknown items.", "--doubtful")] = False,
+    limit: Annotated[
+        int | None, option(None, "The most items: 10 printed, 50 on a page, all in a CSV.", min=1)
+    ] = None,
+    target: o.Target = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
+) -> None:
+    """Say which columns, words or parts of a photo led to each answer."""
+    reading = o.read_options(locals())
+    check_outputs([output], [model, data, *(training or ())])
+    from polytome.cli import explain
+
+    explain.run(model, data, output, training, target, doubtful, limit, reading)
 
 
 @app.command()

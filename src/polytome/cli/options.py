@@ -35,6 +35,9 @@ Labelled = Annotated[
         "or folders of class folders.",
     ),
 ]
+Unlabelled = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A table, an image, a folder tree, or - for a pipe.")
+]
 ModelOutput = Annotated[Path, option(None, "The model file to write.", "-o", "--output")]
 Json = Annotated[bool, option(None, "Print one JSON object.", "--json")]
 Report = Annotated[Path | None, option("Findings", "Write a self-contained HTML report here.")]

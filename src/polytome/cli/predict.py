@@ -21,6 +21,7 @@ def run(
     data: Path,
     output: Path | None,
     keep: Sequence[str],
+    uncertainty: bool,
     sort_into: Path | None,
     verbatim: bool,
     reading: ReadOptions,
@@ -43,7 +44,9 @@ def run(
         joined(address) as cluster,
         console.progress() as progress,
     ):
-        scoring = Scoring(model, promise, cluster=cluster, progress=progress)
+        scoring = Scoring(
+            model, promise, uncertainty=uncertainty, cluster=cluster, progress=progress
+        )
         for predictions in scoring(read_unlabelled(data, reading, skip=sort_into)):
             notes = [text for text in predictions.items.notes if text not in said]
             console.note(*notes, *predictions.remarks.unreadable.values())

@@ -21,16 +21,17 @@ from polytome.decisions.promise import Promise
 from polytome.decisions.thresholds import DECISIONS, Answers, Scores
 from polytome.errors import InputError, note, option
 from polytome.estimators.columns import ColumnParameters
+from polytome.explain import Explainer, Explanation
 from polytome.gp.entropy import Uncertainty
 from polytome.inputs.pretrained import backbone_name
 from polytome.inputs.recognition import ColumnChoices, left_out_notes
 from polytome.model.display import model_card
 from polytome.model.file import write_model
 from polytome.model.fitted import Model, Settings
-from polytome.model.predictions import Predictions
+from polytome.model.predictions import Predictions, joined_uncertainty
 from polytome.model.prices import price_list
 from polytome.model.scoring import Scoring, read_parts
-from polytome.runtime.context import Cluster, FitContext, Progress
+from polytome.runtime.context import Cluster, FitContext, Progress, no_progress
 from polytome.runtime.settings import whole_number
 from polytome.training import pipeline
 from polytome.training.certification import certify
@@ -218,14 +219,38 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
 
         The first is high where classes overlap, and the second where there is too little data.
         """
-        parts: Any = [each.uncertainty for each in self._predictions(X, uncertainty=True)]
-        return Uncertainty(*map(np.concatenate, zip(*parts, strict=True)))
+        return joined_uncertainty(self._predictions(X, uncertainty=True))
 
     def embed(self, X: Any) -> np.ndarray:
         """The vectors that the members read, as (items, features)."""
         model = self._model
         parts = map(model.runner.embedded, read_parts(model, model.schema.table(X)))
         return np.concatenate(list(parts), dtype=np.float32)
+
+    def explain(
+        self,
+        X: Any,
+        X_train: Any = None,
+        y_train: Any = None,
+        *,
+        toward: Any = None,
+        background: Any = None,
+        progress: Progress | None = None,
+    ) -> Explanation:
+        """What each column, word and part of a photo added to each item's predicted class.
+
+        With the training data, it also finds the most similar items. `toward` names another class,
+        or one for each item. `background` replaces the ordinary rows that items are compared with.
+        """
+        model, training = self._model, None
+        if X_train is not None:
+            if y_train is None and (y_train := model.target) is None:
+                raise InputError("Give y_train too: the labels, or the name of their column.")
+            training = [(X_train, y_train)]
+        rows = None if background is None else model.schema.table(background)
+        return Explainer(model, training, rows, progress or no_progress)(
+            model.schema.table(X), toward
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. Labels may take any form that `fit` accepts."""

@@ -47,13 +47,23 @@ from polytome.lazy import lazy_names
 
 if TYPE_CHECKING:
     from polytome.gp.metric import learn_metric
-    from polytome.gp.plots import plot_posterior, plot_prior_sample, plot_probability_map
+    from polytome.gp.plots import (
+        plot_posterior,
+        plot_prior_sample,
+        plot_probability_map,
+        plot_uncertainty,
+    )
 
 __getattr__ = lazy_names(
     __name__,
     {
         "metric": ("learn_metric",),
-        "plots": ("plot_posterior", "plot_prior_sample", "plot_probability_map"),
+        "plots": (
+            "plot_posterior",
+            "plot_prior_sample",
+            "plot_probability_map",
+            "plot_uncertainty",
+        ),
     },
 )
 
@@ -66,6 +76,6 @@ __all__ = [
     "SquaredExponential", "Stationary", "Sum", "Summary", "Transform", "White", "assign",
     "condition", "fit_adam", "fit_eigenbasis", "fit_lbfgs", "fit_mcmc", "fit_natural_gradients",
     "freeze", "greedy_points", "kmeans_points", "learn_metric", "log_prior", "parameters",
-    "partition", "plot_posterior", "plot_prior_sample", "plot_probability_map", "sample_posterior",
-    "sample_prior", "summary", "unfreeze", "with_prior",
+    "partition", "plot_posterior", "plot_prior_sample", "plot_probability_map", "plot_uncertainty",
+    "sample_posterior", "sample_prior", "summary", "unfreeze", "with_prior",
 ]  # fmt: skip

@@ -19,6 +19,7 @@ from polytome.runtime.context import FitContext
 from polytome.runtime.sources import Features
 
 _PROBES = 200
+MOST_PIECES = 100
 
 
 class LeftOut(NamedTuple):
@@ -51,6 +52,19 @@ class Port:
     """If given, the graph takes whole frames of any size, and cuts this part from them."""
     metadata: Mapping[str, str] = field(default_factory=dict)
     """What a program needs, to make the input."""
+
+
+class Pieces(NamedTuple):
+    """The parts of one cell that an explanation takes away, such as a text's words."""
+
+    names: Sequence[str]
+    read: Callable[[np.ndarray], np.ndarray]
+    """From (versions, pieces) flags of what is kept, to values like those of `Input.read`."""
+
+
+def in_runs(count: int) -> np.ndarray:
+    """The piece of each of `count` things: its own, or one that it shares with its neighbours."""
+    return np.arange(count) * min(count, MOST_PIECES) // max(count, 1)
 
 
 class Encoder(eqx.Module):
@@ -184,6 +198,10 @@ class Input(abc.ABC):
         values = block.read(reading)
         encoder, layout = cls.encoder.learn(block.inputs, values)
         return Encoded(encoder, layout, encoder.encode(values), encoder.identities(values), values)
+
+    def pieces(self, column: Column) -> Pieces | None:
+        """For a column of one cell. With None, the cell is swapped whole for other items' cells."""
+        return None
 
     def blank(self, n_items: int) -> np.ndarray:
         """An array like those that `read` gives."""

@@ -15,6 +15,7 @@ from jax import Array
 from polytome.decisions.signals import one_hot_rows
 from polytome.inputs.colour import central_weights
 from polytome.nn.backbones import Backbone
+from polytome.nn.layers import Layers
 from polytome.nn.tuning import summary
 
 _SHALLOW_MAPS = 2
@@ -67,8 +68,11 @@ class Look(eqx.Module):
     step: int = eqx.field(static=True)
     """It sees the pixels averaged in squares of this side."""
 
-    def __call__(self, pixels: Array) -> Seen:
-        vectors, maps = self.backbone.layers(averaged_down(pixels, self.step))
+    def layers(self, pixels: Array) -> Layers:
+        return self.backbone.layers(averaged_down(pixels, self.step))
+
+    def __call__(self, pixels: Array, layers: Layers | None = None) -> Seen:
+        vectors, maps = layers or self.layers(pixels)
         places = [_places(each) for each in maps]
         bells = (central_weights(each.shape[1]) for each in maps)
         means, spreads = zip(*map(_moments, places), strict=True)
@@ -92,16 +96,20 @@ class FineLook(eqx.Module):
 
     # Compiled apart, so that the turned frame does not take as long again to trace.
     @jax.jit
-    def _statistics(self, pixels: Array) -> dict[str, Array]:
-        places = [_places(each) for each in self.backbone.layers(pixels)[1]]
+    def layers(self, pixels: Array) -> Layers:
+        return self.backbone.layers(pixels)
+
+    @staticmethod
+    def _statistics(layers: Layers) -> dict[str, Array]:
+        places = [_places(each) for each in layers[1]]
         moments = [jnp.concatenate(_moments(each), axis=1) for each in places]
         peaks, cut = [each.max(axis=1) for each in places], _SHALLOW_MAPS
         textures = moments[:cut] + peaks[:cut]
         return _joined({"textures": textures, "parts": moments[cut:], "spots": peaks[cut:]})
 
-    def __call__(self, pixels: Array) -> Seen:
-        sets = self._statistics(pixels)
-        turned = self._statistics(jnp.flip(averaged_down(pixels, self.step), (1, 2)))
+    def __call__(self, pixels: Array, layers: Layers | None = None) -> Seen:
+        sets = self._statistics(layers or self.layers(pixels))
+        turned = self._statistics(self.layers(jnp.flip(averaged_down(pixels, self.step), (1, 2))))
         sets |= {f"turned {name}": (sets[name] + own) / 2 for name, own in turned.items()}
         # Nearly a square root, as these are skewed.
         return Seen((), {name: x / jnp.sqrt(jnp.abs(x) + 0.01) for name, x in sets.items()})
@@ -114,8 +122,11 @@ class TunedLook(eqx.Module):
     step: int = eqx.field(static=True)
     size: int = eqx.field(static=True)
 
-    def __call__(self, pixels: Array) -> Seen:
-        return Seen((), {}, tuned=(summary(self.backbone, averaged_down(pixels, self.step)),))
+    def layers(self, pixels: Array) -> Layers:
+        return self.backbone.layers(averaged_down(pixels, self.step))
+
+    def __call__(self, pixels: Array, layers: Layers | None = None) -> Seen:
+        return Seen((), {}, tuned=(summary(layers or self.layers(pixels)),))
 
 
 def _unit(x: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -14,8 +15,9 @@ from jax import Array
 from polytome.data.fingerprints import byte_digests
 from polytome.inputs.base import Encoder, Input
 from polytome.inputs.layout import Layout, Role
-from polytome.inputs.photo_details import Look, Motifs, Seen, TunedLook, detail_sets
+from polytome.inputs.photo_details import FineLook, Look, Motifs, Seen, TunedLook, detail_sets
 from polytome.inputs.photo_extractors import (
+    Colour,
     Extraction,
     Extractor,
     batch_sizes,
@@ -60,7 +62,9 @@ def _fit_scaling(features: np.ndarray, name: str) -> Scaling:
     return Scaling(mean, np.asarray(projection * np.sqrt(_SET_VARIANCE / spread), np.float32))
 
 
-def _rows(scalings: Sequence[Scaling], motifs: Sequence[Motifs], seen: Sequence[Seen]) -> Array:
+def condensed_rows(
+    scalings: Sequence[Scaling], motifs: Sequence[Motifs], seen: Sequence[Seen]
+) -> Array:
     """Each image's vectors, its details, and what a fine-tuned backbone makes of it."""
     sets = (own for each in seen for own in each.vectors)
     scaled = [scale(own) for scale, own in zip(scalings, sets, strict=True)]
@@ -68,7 +72,7 @@ def _rows(scalings: Sequence[Scaling], motifs: Sequence[Motifs], seen: Sequence[
     return jnp.concatenate([*scaled, *detail_sets(seen, motifs).values(), *tuned], axis=1)
 
 
-_compiled_rows = jax.jit(_rows)
+_compiled_rows = jax.jit(condensed_rows)
 
 
 def _each_image(values: Any) -> Any:
@@ -83,12 +87,31 @@ class PhotoEncoder(Encoder):
     keeps_pixels: bool = eqx.field(static=True)
     """For a convolutional network, which reads them itself."""
     motifs: tuple[Motifs, ...] = ()
+    usual: np.ndarray | None = None
+    """The training photos' mean after `condensed`, unless that is zero."""
+
+    def colour_entries(self) -> slice:
+        """Of a condensed row: those of the colour histogram, which knows nothing of places."""
+        start = 0
+        for extractor, scalings in self._scalings_by_extractor():
+            size = sum(each.size for each in scalings)
+            if isinstance(extractor, Colour):
+                return slice(start, start + size)
+            start += size
+        return slice(0)
+
+    def _scalings_by_extractor(self) -> Iterator[tuple[Extractor, list[Scaling]]]:
+        left = iter(self.scalings)
+        for each in self.extractors:
+            backbone = each.backbone if isinstance(each, Look) else each
+            count = len(backbone.network.OUTPUTS) if isinstance(backbone, Backbone) else 1
+            yield each, list(itertools.islice(left, 0 if isinstance(each, FineLook) else count))
 
     def condensed(self, values: Any) -> Any:
         if values.ndim == 3:
             return values
         seen = [seen_by(each, _each_image(values)) for each in self.extractors]
-        rows = _rows(self.scalings, self.motifs, seen)
+        rows = condensed_rows(self.scalings, self.motifs, seen)
         return rows.reshape(*values.shape[:2], rows.shape[1])
 
     def __call__(self, values: Any) -> Features:

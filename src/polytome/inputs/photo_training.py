@@ -1,5 +1,6 @@
 """One pass over the training images: each is decoded once, and its features computed once."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -173,6 +174,9 @@ class _Pass:
             first = [
                 (r, p._replace(features=step.finished(p.features, n_views))) for r, p in sample
             ]
+        if layout.detail_sets:
+            usual = np.concatenate([part.features for _, part in first]).mean(axis=(0, 1))
+            encoder = dataclasses.replace(encoder, usual=usual)
         # A cluster is sent one that has not yet put anything on this machine's device.
         step = step if self._context.cluster is None else Condenser(encoder)
         return encoder, layout, itertools.chain(first, self._rest(encoder, step))

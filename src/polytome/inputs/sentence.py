@@ -11,11 +11,11 @@ import jax
 import numpy as np
 
 from polytome.inputs.bag import BagEncoder
-from polytome.inputs.base import Block, Encoded, Encoder, Input, LeftOut, Port
+from polytome.inputs.base import Block, Encoded, Encoder, Input, LeftOut, Pieces, Port
 from polytome.inputs.column import Column, Reading
 from polytome.inputs.layout import Role
 from polytome.inputs.pretrained import backbone_name, load_text_encoder
-from polytome.inputs.text import Text, some_of
+from polytome.inputs.text import Text, some_of, text_entries, text_pieces
 from polytome.lazy import require_extra
 from polytome.nn.bert import Bert
 from polytome.runtime.cache import compilation_cache
@@ -154,6 +154,13 @@ class Sentence(Input):
     def read(self, column: Column) -> np.ndarray:
         tokens = _tokens(self.tokenizer, column.text.fill_null("").to_list(), self.n_tokens)
         return np.hstack([tokens, self.words.read(column)])
+
+    def pieces(self, column: Column) -> Pieces:
+        def read(texts: list[str]) -> np.ndarray:
+            tokens = _tokens(self.tokenizer, texts, self.n_tokens)
+            return np.hstack([tokens, self.words.values_of(text_entries(texts))])
+
+        return text_pieces(column, read)
 
     def port(self, missing: Sequence[str]) -> Port:
         return Port(bag=self.words, n_tokens=self.n_tokens, metadata={"tokenizer": self.tokenizer})

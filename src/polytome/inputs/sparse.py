@@ -12,7 +12,7 @@ from polytome.data.sparse_rows import as_sparse_table
 from polytome.data.table import Table
 from polytome.errors import InputError
 from polytome.inputs.bag import Bag, Entries
-from polytome.inputs.base import LeftOut
+from polytome.inputs.base import LeftOut, Pieces, in_runs
 from polytome.inputs.column import Column
 from polytome.runtime.shapes import bucket
 
@@ -73,6 +73,19 @@ class Sparse(Bag):
 
     def entries(self, column: Column) -> Entries:
         return _entries(column, self.n_columns)
+
+    def pieces(self, column: Column) -> Pieces:
+        """Its columns that are not zero, by number."""
+        _, keys, amounts, _ = self.entries(column)
+        owners = in_runs(len(keys))
+
+        def read(kept: np.ndarray) -> np.ndarray:
+            counts, places = kept[:, owners].sum(axis=1), kept[:, owners].nonzero()[1]
+            return self.values_of(
+                Entries(counts, keys[places], np.asarray(amounts)[places], 0 * counts)
+            )
+
+        return Pieces([" ".join(map(str, keys[owners == n])) for n in np.unique(owners)], read)
 
     def term_weights(self, rows: csr_array, uses: np.ndarray) -> np.ndarray:
         """Such that an ordinary row has a length of about 1."""

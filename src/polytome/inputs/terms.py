@@ -18,6 +18,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Where the words stand in the text as it was written."""
+    return [found.span() for found in _WORD.finditer(text)]
+
+
 def _number(term: str) -> int:
     return 2 * zlib.crc32(term.encode())
 

@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,9 +11,9 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from polytome.inputs.bag import Bag, Entries
-from polytome.inputs.base import LeftOut
+from polytome.inputs.base import MOST_PIECES, LeftOut, Pieces, in_runs
 from polytome.inputs.column import Column
-from polytome.inputs.terms import terms
+from polytome.inputs.terms import terms, word_spans
 from polytome.runtime.shapes import bucket
 
 _MOST_TERMS = 2**16
@@ -36,6 +36,30 @@ def some_of(text: pl.Series, characters: int) -> np.ndarray:
     order = np.random.default_rng(0).permutation(len(text))
     lengths = text.str.len_chars().fill_null(0).to_numpy()[order] + 1
     return order[: 1 + np.searchsorted(lengths.cumsum(), characters)]
+
+
+def text_pieces(column: Column, read: Callable[[list[str]], np.ndarray]) -> Pieces:
+    """A word's repeats are one piece. In a long text, the pieces are runs of words."""
+    text = column.text[0] or ""
+    spans, first = word_spans(text), dict[str, str]()
+    for start, end in spans:
+        first.setdefault(text[start:end].casefold(), text[start:end])
+    numbers = {word: number for number, word in enumerate(first)}
+    owners, names = [numbers[text[a:b].casefold()] for a, b in spans], list(first.values())
+    if len(names) > MOST_PIECES:
+        runs = np.split(np.array(spans), np.flatnonzero(np.diff(in_runs(len(spans)))) + 1)
+        spans = [(run[0, 0], run[-1, 1]) for run in runs]
+        owners, names = list(range(len(spans))), [text[start:end] for start, end in spans]
+    parts = [text[a:b] for a, b in itertools.pairwise([0, *np.ravel(spans), len(text)])]
+
+    def version(kept: np.ndarray) -> str:
+        shown = parts.copy()
+        shown[1::2] = (
+            word if kept[n] else " " for word, n in zip(parts[1::2], owners, strict=True)
+        )
+        return "".join(shown)
+
+    return Pieces(names, lambda kept: read(list(map(version, kept))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +89,9 @@ class Text(Bag):
 
     def entries(self, column: Column) -> Entries:
         return text_entries(column.text.fill_null("").to_list())
+
+    def pieces(self, column: Column) -> Pieces:
+        return text_pieces(column, lambda texts: self.values_of(text_entries(texts)))
 
     def term_weights(self, rows: csr_array, uses: np.ndarray) -> np.ndarray:
         """The inverse document frequency, scaled so that an ordinary term's is 1."""

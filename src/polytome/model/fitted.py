@@ -1,6 +1,7 @@
 """Everything that a fitted classifier knows."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,7 +90,7 @@ class Model:
     def posterior(self) -> Posterior:
         return Posterior(self.predictor, self.runner)
 
-    def epistemic_shares(self, values: Values) -> np.ndarray:
+    def epistemic_shares(self, values: Sequence[np.ndarray]) -> np.ndarray:
         return epistemic_shares(self.posterior, self.runner, values, len(self.classes))
 
     @functools.cached_property

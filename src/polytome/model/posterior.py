@@ -33,6 +33,13 @@ def has_gp(predictor: Predictor) -> bool:
     return any(is_gp(ensemble.stacks[0]) for ensemble in predictor.ensembles)
 
 
+def has_variances(predictor: Predictor) -> bool:
+    """A file of format 1 holds no stand-in, and only the means of its fast GPs."""
+    models = (_inner(s).model for each in predictor.ensembles for s in each.stacks if is_gp(s))
+    found = [not isinstance(m, gp.PosteriorMean) or m.precisions is not None for m in models]
+    return all(found) if found else predictor.stand_in is not None
+
+
 def _inputs(member: Any, features: Features) -> Any:
     narrow = member.narrowed(features) if isinstance(member, NarrowMember) else features
     return _inner(member).inputs(narrow)
@@ -80,8 +87,7 @@ class Posterior:
         )
         """Whether every member predicts through its own likelihood, and not by its means."""
         self._n_classes = len(predictor.blend.bias)
-        lacking = [isinstance(m, gp.PosteriorMean) and m.precisions is None for m in self.models]
-        if any(lacking) or not (self.models or predictor.stand_in):
+        if not has_variances(predictor):
             raise InputError(
                 "This model holds no variances, as Polytome 0.1.0 saved it or no item could be "
                 "held out. Refit it to say why it is unsure."

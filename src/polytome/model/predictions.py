@@ -1,7 +1,7 @@
 """What a model says about some items, with the same fields in every outlet."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -133,3 +133,8 @@ class Predictions:
         for position in self.remarks.unreadable:
             records[position] |= dict.fromkeys(fields) | _UNREADABLE
         return records
+
+
+def joined_uncertainty(predictions: Iterable[Predictions]) -> Uncertainty:
+    parts: Any = [each.uncertainty for each in predictions]
+    return Uncertainty(*map(np.concatenate, zip(*parts, strict=True)))

@@ -29,7 +29,7 @@ _FILE_BYTES_AT_ONCE = 2**23
 _ROWS_READ_AT_ONCE = 4096
 
 
-def _part_size(model: Model) -> int:
+def part_size(model: Model) -> int:
     size = _PROBABILITIES_AT_ONCE // len(model.classes)
     if model.schema.reads_files:
         return 32 * int(np.clip(_FILE_BYTES_AT_ONCE // (32 * model.schema.bytes_per_item), 1, 32))
@@ -60,7 +60,7 @@ class _Work(NamedTuple):
 def read_parts(model: Model, table: Table) -> Iterator[Values]:
     """The values of a bounded number of items at a time, all of which must be readable."""
     seen = Remarks()
-    for part in table.parts(min(_part_size(model), _ROWS_READ_AT_ONCE)):
+    for part in table.parts(min(part_size(model), _ROWS_READ_AT_ONCE)):
         values, remarks = _read(model, part)
         if remarks.unreadable:
             raise InputError(next(iter(remarks.unreadable.values())))
@@ -107,7 +107,7 @@ class Scoring:
     ) -> Iterator[tuple[Tag, slice, Predictions]]:
         """Predictions in order, each with its batch's tag and the rows of it that they cover."""
         waiting: collections.deque[tuple[Tag, int, int, Table]] = collections.deque()
-        size = _part_size(self._model)
+        size = part_size(self._model)
 
         def parts() -> Iterator[Table]:
             for tag, table in batches:

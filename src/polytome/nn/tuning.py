@@ -13,7 +13,7 @@ from jax import Array
 
 from polytome.nn.backbones import Backbone
 from polytome.nn.convnet import shifted
-from polytome.nn.layers import Dense, Fixed, Network, Noise
+from polytome.nn.layers import Dense, Fixed, Layers, Network, Noise
 from polytome.nn.training import Schedule
 from polytome.runtime.sources import Features
 
@@ -41,9 +41,9 @@ class TuningRecipe:
         return Schedule(steps, self.batch_size, rate, fuse_steps=False, milestones=milestones)
 
 
-def summary(backbone: Backbone, pixels: Array) -> Array:
-    """Its vectors, and each channel's peak, through which a small defect reaches the loss."""
-    vectors, maps = backbone.layers(pixels)
+def summary(layers: Layers) -> Array:
+    """The vectors, and each channel's peak, through which a small defect reaches the loss."""
+    vectors, maps = layers
     return jnp.concatenate([*vectors, maps[-1].max(axis=(1, 2))], axis=1)
 
 
@@ -95,5 +95,5 @@ class Tuning(Network):
     def __call__(self, features: Features, noise: Noise | None = None) -> Array:
         images = features.pixels.reshape(-1, *features.pixels.shape[2:])
         images = images if noise is None else shifted(images, noise)
-        each = summary(self.start.changed(self.changes), images)
+        each = summary(self.start.changed(self.changes).layers(images))
         return self.start.on_summaries(self.output)(each.reshape(len(features.pixels), -1))

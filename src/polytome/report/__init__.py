@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         plot_reliability,
         plot_training,
     )
+    from polytome.report.uncertainty import plot_uncertainty
 
 __all__ = [
     "Findings",
@@ -27,6 +28,7 @@ __all__ = [
     "plot_importance",
     "plot_reliability",
     "plot_training",
+    "plot_uncertainty",
     "write_certificate",
     "write_report",
 ]
@@ -35,6 +37,7 @@ __getattr__ = lazy_names(
     {
         "certificate": ("write_certificate",),
         "page": ("write_report",),
-        "plots": tuple(n for n in __all__ if n.startswith("plot_")),
+        "plots": tuple(n for n in __all__ if n.startswith("plot_") and n != "plot_uncertainty"),
+        "uncertainty": ("plot_uncertainty",),
     },
 )

@@ -1,6 +1,8 @@
 """The wrong answers that are worth a person's look, kept within a bounded memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,22 +25,29 @@ class Case:
     label_probability: float
     photo: Any
     """What to show of it, if it is one."""
+    cells: Callable[[], Table] | None
+    """Gives the item itself, if it was among the worst of its batch."""
 
 
 class WrongAnswers:
     def __init__(self, classes: np.ndarray):
         self._classes = classes
         self._outcomes: Outcomes | None = None
-        self._details = np.zeros((0, 3), object)
+        self._details = np.zeros((0, 4), object)
 
     def add(self, outcomes: Outcomes, items: Table, labels: np.ndarray) -> None:
         wrong = outcomes.labels != outcomes.predictions
         photos = np.full(wrong.sum(), None, object)
         for images in list(items.photos.values())[:1]:
             photos = np.fromiter(images.take(np.flatnonzero(wrong)).items, object)
+        cells = np.full(wrong.sum(), None, object)
+        worst = self._surest(outcomes.take(wrong))
+        some = items.take(np.flatnonzero(wrong)[worst])
+        cells[worst] = [partial(some.take, slice(n, n + 1)) for n in range(len(worst))]
         details = [
             *(array[wrong].astype(object) for array in (items.item_names[1], labels)),
             photos,
+            cells,
         ]
         self._details = np.concatenate([self._details, np.column_stack(details)])
         parts = [] if self._outcomes is None else [self._outcomes]
@@ -63,8 +72,9 @@ class WrongAnswers:
                 confidence,
                 chance,
                 photo,
+                cells,
             )
-            for (name, text, photo), label, said, confidence, chance in zip(
+            for (name, text, photo, cells), label, said, confidence, chance in zip(
                 self._details[rows], *numbers, strict=True
             )
         ]

@@ -13,7 +13,7 @@ from polytome.decisions.tally import Tally
 from polytome.errors import InputError, for_command_line
 from polytome.model import wording
 from polytome.model.fitted import as_model
-from polytome.report.templates import write_page
+from polytome.model.pages import write_page
 from polytome.version import __version__
 
 _CLASSES_SHOWN = 12
@@ -32,7 +32,7 @@ def write_certificate(model: Any, path: str | Path, model_file: str | Path | Non
     classes = list(zip(figures.per_class, limits.tolist(), strict=True))
     classes.sort(key=lambda pair: (pair[1] <= 1, -pair[0].missed / max(pair[0].count, 1)))
     write_page(
-        "certificate.html",
+        "report/certificate.html",
         path,
         certified=bool(figures.accepted),
         share=figures.in_stated_mix[0] if figures.in_stated_mix else figures.accepted,

@@ -13,6 +13,7 @@ from polytome.decisions import breaches, metrics
 from polytome.decisions.policy import percent
 from polytome.decisions.tally import Tally
 from polytome.decisions.thresholds import Scores
+from polytome.explain import Explainer, Item
 from polytome.model.display import Rows, card
 from polytome.model.fitted import Model
 from polytome.model.wording import amount, promise_in_words
@@ -20,6 +21,8 @@ from polytome.report.cases import Case, WrongAnswers
 from polytome.report.importance import column_importance
 
 _CONFUSIONS_SHOWN = 10
+_EXPLAINED, _EXPLAINED_COLUMNS = 6, 2000
+"""A wide table's mistakes take longer, so fewer are explained."""
 _FOLDS_WIDENING = 1.5
 """Folds share their training items, so their scores vary more than independent items' would."""
 _SCORES = {
@@ -86,6 +89,19 @@ class Findings:
     def mistakes(self) -> list[Case]:
         """The most confident wrong answers."""
         return self._wrong.surest()
+
+    @functools.cached_property
+    def explained_mistakes(self) -> list[Item]:
+        """The first of those, each toward the class that it was taken for."""
+        model, explainer, items = self.model, Explainer(self.model), list[Item]()
+        count = max(min(_EXPLAINED, _EXPLAINED_COLUMNS // len(model.schema.columns)), 1)
+        for case in self.mistakes[:count]:
+            assert case.cells is not None
+            target = model.classes.astype(str).tolist().index(case.prediction)
+            if isinstance(item := next(explainer.items(case.cells(), [target], self._sample)), str):
+                break
+            items.append(item)
+        return items
 
     @functools.cached_property
     def suspects(self) -> list[Case]:
@@ -158,7 +174,10 @@ class Findings:
 
     def as_json(self) -> dict[str, Any]:
         def cases(some: Sequence[Case]) -> list[dict[str, Any]]:
-            return [{k: v for k, v in vars(case).items() if k != "photo"} for case in some]
+            return [
+                {k: v for k, v in vars(case).items() if k not in ("photo", "cells")}
+                for case in some
+            ]
 
         def records(array: np.ndarray, *names: str) -> list[dict[str, float | None]]:
             rows = array.astype(object)

@@ -48,6 +48,12 @@ _ROWS = {
         }
     }
 }
+_UNCERTAINTY = {
+    "name": "uncertainty",
+    "in": "query",
+    "description": "Add the fields `aleatoric` and `epistemic`.",
+    "schema": {"type": "boolean", "default": False},
+}
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"description": '{"predictions": [...]}, with the fields of `polytome predict`.'},
     401: {"description": "The token is missing or wrong."},
@@ -97,7 +103,9 @@ class _Service:
         return values, remarks
 
     async def predict(self, request: Request) -> Response:
-        schema = self._model.schema
+        schema, shares = self._model.schema, None
+        if (asked := request.query_params.get("uncertainty", "false")) not in ("true", "false"):
+            raise InputError(f"uncertainty must be true or false, not {asked[:60]!r}.")
         async with self._admission.body_of(request) as body:
             keeps = self._store is not None
             small = not schema.reads_files and len(body) < _SMALL_BODY_BYTES
@@ -108,7 +116,10 @@ class _Service:
                 table = await self._work(small, payloads.table_of_rows, body, schema, keeps)
             table = dataclasses.replace(table, options=self._options)
             values, remarks = await self._work(small, self._read, table)
-            predictions = Predictions(self._model, table, await self._batcher(values), remarks)
+            if asked == "true":
+                shares = await self._work(False, self._model.epistemic_shares, values)
+            scores = await self._batcher(values)
+            predictions = Predictions(self._model, table, scores, remarks, epistemic_shares=shares)
             self.monitor.saw(predictions.answers, predictions.readable)
             if self._store is not None and (predictions.answers.decision != ACCEPT).any():
                 await self._work(False, self._store.keep, predictions)
@@ -138,7 +149,9 @@ def create_app(
     body = {"required": True, "content": _form(model.schema) if model.schema.reads_files else _ROWS}
     security: dict[str, Any] = {"security": [{"token": []}]} if token else {}
 
-    @app.post("/predict", responses=_RESPONSES, openapi_extra={"requestBody": body} | security)
+    described = {"requestBody": body, "parameters": [_UNCERTAINTY]} | security
+
+    @app.post("/predict", responses=_RESPONSES, openapi_extra=described)
     async def predict(request: Request) -> Response:
         """Each item's class, confidence and decision."""
         start = time.perf_counter()

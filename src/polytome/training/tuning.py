@@ -127,5 +127,7 @@ def with_tuning(
         note("Fine-tuning the backbone did not help on held-out photos, so it is left out.")
         return frozen, data
     added = TunedLook(family.start.changed(changes), look.step, usual.shape[1] // len(views))
-    encoders[place] = dataclasses.replace(encoder, extractors=(*encoder.extractors, added))
+    mean = np.append(encoder.usual, usual.reshape(-1, added.size).mean(axis=0))  # type: ignore[arg-type]
+    extractors = *encoder.extractors, added
+    encoders[place] = dataclasses.replace(encoder, extractors=extractors, usual=mean)
     return both, dataclasses.replace(data, encoders=tuple(encoders))

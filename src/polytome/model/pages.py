@@ -1,5 +1,6 @@
 """Filling in an HTML page."""
 
+import base64
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,24 @@ from polytome.decisions.policy import percent
 from polytome.runtime import atomic
 
 
-def write_page(template: str, path: str | Path, **values: Any) -> None:
+def data_url(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def rendered(template: str, **values: Any) -> str:
+    """`template` is a path inside the package."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("polytome.report", "."),
+        loader=jinja2.PackageLoader("polytome", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["percent"] = lambda share: (
         "\N{EN DASH}" if share is None else percent(share)
     )
-    page = environment.get_template(template).render(values)
+    return environment.get_template(template).render(values)
+
+
+def write_page(template: str, path: str | Path, **values: Any) -> None:
+    page = rendered(template, **values)
     with atomic.replacing(path) as file:
         file.write(page.encode(errors="backslashreplace"))
