@@ -32,7 +32,7 @@ ENVIRONMENTS = {
         "scikit-learn==1.9.1",
     ],
     # It calls our model, so Polytome is installed beside it.
-    "shap": ["shap==0.55.0", "numba", "pandas", "-c constraints.txt -e ."],
+    "shap": ["shap==0.55.0", "pandas", "-c constraints.txt -e ."],
     "skrub": ["skrub==0.11.0", "scikit-learn==1.9.1"],
     "keras": ["tensorflow==2.22.1", "keras==3.16.0", "numpy<2.6"],
     "gpflow": [

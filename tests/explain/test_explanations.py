@@ -148,7 +148,7 @@ def test_the_command_prints_and_writes_what_python_gives(cli, fruit_model, fruit
     assert "similar_3_label" in written
     printed = cli("explain", fruit_file, "new.csv", "--limit", 2)
     assert f"hue: {frame['hue'][1]}" in printed.out
-    assert "the first 2 of 14 items" in printed.err
+    assert "the first 2 items" in printed.err
     cli("explain", fruit_file, "new.csv", "-o", "why.csv", "--doubtful")
     doubtful = np.flatnonzero(fruit_model.decide(frame) != "accept") + 1
     assert pd.read_csv("why.csv")["row"].tolist() == doubtful.tolist()

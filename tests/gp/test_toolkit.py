@@ -59,7 +59,7 @@ def test_mean_functions_and_a_kernel_for_each_class_agree_with_gpflow(case, tmp_
 def test_each_class_learns_its_own_lengthscale(whiten):
     X = np.linspace(0, 1, 240)[:, None]
     y = np.where(np.sin(30 * X[:, 0]) > 0.6, 0, np.where(X[:, 0] < 0.5, 1, 2))
-    kernel = gp.PerClass([gp.SquaredExponential(4.0, 0.1) for _ in range(3)])
+    kernel = gp.PerClass([gp.Matern32(4.0, 0.1) for _ in range(3)])
     model = gp.SVGP(kernel, gp.Softmax(3, n_points=16), X[::10], whiten=whiten)
     fitted = gp.fit_lbfgs(gp.freeze(model, "inducing_points"), X, y, max_steps=120).model
     wiggly, *smooth = (float(each.lengthscales) for each in fitted.kernel.kernels)

@@ -1,8 +1,7 @@
 """`polytome explain`."""
 
 import itertools
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +28,19 @@ def _doubtful(model: Model, tables: Iterable[Table]) -> Iterator[Table]:
         yield each.items.take(np.flatnonzero((each.answers.decision != ACCEPT) | ~each.readable))
 
 
+def _explained(explainer: Explainer, tables: Iterable[Table]) -> Iterator[Callable[[], Item]]:
+    """Each readable item's work, not yet done."""
+    said = set[str]()
+    for table in tables:
+        console.note(*(text for text in table.notes if text not in said))
+        said.update(table.notes)
+        for work in explainer.work(table):
+            if isinstance(work, str):
+                console.note(work)
+            else:
+                yield work
+
+
 def run(
     path: Path,
     data: Path,
@@ -44,40 +56,33 @@ def run(
     if target is not None and not training:
         raise InputError("--target names the label column of --training, so give that too.")
     is_page = output is not None and output.suffix.lower() in (".html", ".htm")
-    limit = limit or (_ON_A_PAGE if is_page else sys.maxsize if output else _ON_A_TERMINAL)
-    tables, key, total = read_unlabelled(data, reading), "file" if images else "row", 0
+    limit = limit or (_ON_A_PAGE if is_page else None if output else _ON_A_TERMINAL)
+    tables, key, done = read_unlabelled(data, reading), "file" if images else "row", 0
     with console.progress() as progress:
         labelled = LabelledPaths(training, reading, target, model) if training else None
         explainer = Explainer(model, labelled, None, progress)
+        waiting = _explained(explainer, _doubtful(model, tables) if doubtful else tables)
 
-        def explained() -> Iterator[Item]:
-            nonlocal total
-            done, said = 0, set[str]()
-            for table in _doubtful(model, tables) if doubtful else tables:
-                console.note(*(text for text in table.notes if text not in said))
-                said.update(table.notes)
-                total += len(table)
-                for item in explainer.items(table) if done < limit else ():
-                    if isinstance(item, str):
-                        console.note(item)
-                        total -= 1
-                        continue
-                    yield item
-                    progress("Explaining", done := done + 1, 0 if doubtful else min(total, limit))
-                    if done == limit:
-                        break
+        def items() -> Iterator[Item]:
+            nonlocal done
+            for work in itertools.islice(waiting, limit):
+                yield work()
+                progress("Explaining", done := done + 1, 0)
 
         if output is None or is_page:
-            items = list(explained())
+            explanation = Explanation(model, list(items()), key)
         else:
             with csv_writer(output) as writer:
-                for some in itertools.batched(explained(), _WRITTEN_TOGETHER, strict=False):
+                for some in itertools.batched(items(), _WRITTEN_TOGETHER, strict=False):
                     writer.write(Explanation(model, some, key).frame())
+                if not done:
+                    writer.write(Explanation(model, [], key).frame())
+        has_more = next(waiting, None) is not None
     if output is None:
-        console.say("\n\n".join(in_words(item, key) for item in items))
-        console.note(*["The numbers are percentage points of probability."] * bool(items))
+        console.say("\n\n".join(in_words(item, key) for item in explanation))
+        console.note(*["The numbers are percentage points of probability."] * bool(done))
     elif is_page:
-        Explanation(model, items, key).write_page(output, total)
-    found = counted(total, "doubtful item" if doubtful else "item")
-    more = f"the first {limit:,} of {found}. --limit shows more"
-    console.note(*explainer.remarks.notes, f"Explained {more if total > limit else found}.")
+        explanation.write_page(output, has_more)
+    found = counted(done, "doubtful item" if doubtful else "item")
+    found = f"the first {found}. --limit shows more" if has_more else found
+    console.note(*explainer.remarks.notes, f"Explained {found}.")

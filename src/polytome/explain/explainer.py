@@ -1,7 +1,8 @@
 """From items to their explanations."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -128,10 +129,10 @@ class Explainer:
             epistemic_share=share,
         )
 
-    def items(
+    def work(
         self, table: Table, targets: Sequence[int] | None = None, spare: Table | None = None
-    ) -> Iterator[Item | str]:
-        """In order, with the reason in place of an item that cannot be read.
+    ) -> Iterator[Callable[[], Item] | str]:
+        """For each item in order, a function that explains it, or why it cannot be read.
 
         `spare` rows are the background for a model that holds none.
         """
@@ -146,17 +147,16 @@ class Explainer:
             for row, target in zip(range(len(part)), wanted, strict=False):
                 own = slice(row, row + 1)
                 read = [block[own] for block in values]
-                yield remarks.unreadable.get(row) or self._item(
-                    part.take(own), read, target, background
-                )
+                work = functools.partial(self._item, part.take(own), read, target, background)
+                yield remarks.unreadable.get(row) or work
 
     def __call__(self, table: Table, toward: Any = None) -> Explanation:
         targets = None if toward is None else class_numbers(self._model, toward, len(table))
         items = list[Item]()
-        for item in self.items(table, targets):  # type: ignore[arg-type]
-            if isinstance(item, str):
-                raise InputError(item)
-            items.append(item)
+        for work in self.work(table, targets):  # type: ignore[arg-type]
+            if isinstance(work, str):
+                raise InputError(work)
+            items.append(work())
             self._progress("Explaining", len(items), len(table))
         note(*self.remarks.notes)
         return Explanation(self._model, items, table.item_names[0])

@@ -79,14 +79,22 @@ class Explanation:
 
         def series(name: str) -> pl.Series:
             values = [record[name] for record in records]
-            return cells.text_series(values) if isinstance(values[0], str) else pl.Series(values)
+            return (
+                cells.text_series(values)
+                if not values or isinstance(values[0], str)
+                else pl.Series(values)
+            )
 
-        names = list(records[0]) if records else []
+        names = (
+            list(records[0]) if records else [self.key, "class", "probability", "decision", "base"]
+        )
         return pl.DataFrame(dict(zip(cells.text_series(names), map(series, names), strict=True)))
 
-    def write_page(self, path: str | Path, total: int | None = None) -> None:
-        """One HTML file that stands alone. `total` counts the items that these are the first of."""
-        write_page("explain/page.html", path, explanation=self, total=total, **helpers(self.model))
+    def write_page(self, path: str | Path, has_more: bool = False) -> None:
+        """One HTML file that stands alone. `has_more` says that these are only the first."""
+        write_page(
+            "explain/page.html", path, explanation=self, has_more=has_more, **helpers(self.model)
+        )
 
     def __repr__(self) -> str:
         return "\n\n".join(in_words(item, self.key) for item in self.items[:_ITEMS_PRINTED])

@@ -31,7 +31,7 @@ def picture(model: Model, photo: Any, heat: np.ndarray | None = None) -> str:
     except InputError:
         return ""
     if heat is not None:
-        level = (heat.clip(0) / max(heat.max(), 1e-12))[:, :, None]
+        level = (heat.clip(0) / max(heat.max(), 1e-12))[:, :, None] ** 2
         grey = 0.75 * np.asarray(image.convert("L"))[:, :, None]
         image = Image.fromarray((grey + 0.8 * level * (_HOT - grey)).astype(np.uint8))
     image.save(content := io.BytesIO(), "JPEG", quality=85)

@@ -98,9 +98,9 @@ class Findings:
         for case in self.mistakes[:count]:
             assert case.cells is not None
             target = model.classes.astype(str).tolist().index(case.prediction)
-            if isinstance(item := next(explainer.items(case.cells(), [target], self._sample)), str):
+            if isinstance(work := next(explainer.work(case.cells(), [target], self._sample)), str):
                 break
-            items.append(item)
+            items.append(work())
         return items
 
     @functools.cached_property
