@@ -56,6 +56,14 @@ def test_overlap_is_aleatoric_and_an_empty_stretch_is_epistemic(model, line, tmp
     assert model.novelty(GAP) > 20
 
 
+def test_a_network_is_not_sure_of_what_lies_far_beyond_its_data(line):
+    model = MLPClassifier(random_state=0).fit(*line)
+    near, far = model.predict_proba([[10], [40]])
+    assert near[2] > 0.99 > 0.85 > far[2] > 0.5
+    aleatoric, epistemic = model.uncertainty([[40]])
+    assert epistemic > 0.5 > 0.05 > aleatoric
+
+
 def test_more_rows_leave_less_to_learn(random):
     y, middle = np.arange(2000) % 2, np.linspace(-1, 2, 20)[:, None]
     X = (y + random.normal(size=2000))[:, None]

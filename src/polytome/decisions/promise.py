@@ -17,6 +17,7 @@ from polytome.decisions.thresholds import Thresholds
 from polytome.errors import InputError
 
 _MOST_SWAY = 0.05
+_FADE = 0.3
 _ROUNDING = 1e-5
 
 
@@ -74,6 +75,7 @@ def make_promise(evidence: Evidence, policy: Policy, classes: Sequence[Any]) -> 
         candidate=candidate * (1 - _ROUNDING),
         novelty=np.array(novelty + 1e-4),
         guard=found.guards and found.guards.levels * (1 - _ROUNDING),
+        fade=None if evidence.log_probabilities is None else np.array(_FADE),
     )
     notes = acceptance_notes(trial, policy, found, names), coverage_notes, novelty_notes
     misses = None if found.guards is None else found.guards.promised

@@ -74,12 +74,29 @@ class Thresholds(NamedTuple):
     """What the probabilities are multiplied by, for the stated mix of classes."""
     unusual: Any = NO_LIMIT
     """The novelty past which an item is unsure, even if it is not unknown."""
+    fade: Any = None
+    """The share of an unknown item's probability that is spread evenly, far from all the data."""
 
     def mixed(self, probabilities: Any) -> Any:
         if self.mix_factors is None:
             return probabilities
         scaled = probabilities * self.mix_factors[None]
         return scaled / scaled.sum(axis=1, keepdims=True)
+
+    def fading(self, novelty: Any) -> Any:
+        """From 0, where an item becomes unknown, toward `fade`."""
+        xp = novelty.__array_namespace__()
+        if self.fade is None:
+            return xp.zeros_like(novelty)
+        start = xp.maximum(self.novelty, 1.0)
+        return self.fade * (1 - (start / xp.maximum(novelty, start)) ** 2)
+
+    def probabilities(self, scores: Scores) -> Any:
+        """Members grow surer away from the data, where no calibration has checked them."""
+        p = self.mixed(scores.probabilities)
+        if self.fade is None:
+            return p
+        return p + self.fading(scores.novelty)[:, None] * (1 / len(self.accept) - p)
 
     def choose(self, probabilities: Any) -> tuple[Any, Any]:
         """The likeliest class, or the cheapest; and whether a look would cost less still."""
@@ -96,7 +113,7 @@ class Thresholds(NamedTuple):
         return top | (probabilities >= self.candidate[None])
 
     def decide(self, scores: Scores) -> Answers:
-        p, n_classes = self.mixed(scores.probabilities), len(self.accept)
+        p, n_classes = self.probabilities(scores), len(self.accept)
         xp, (prediction, worth_a_look) = p.__array_namespace__(), self.choose(p)
         own = prediction[:, None] == xp.arange(n_classes)[None]
         confidence, others = xp.where(own, p, 0.0).sum(axis=1), xp.where(own, 0.0, p + TINY)

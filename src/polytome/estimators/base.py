@@ -173,7 +173,7 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes_`."""
-        return self._model.promise.thresholds.mixed(self._scores(X).probabilities)
+        return self._model.promise.thresholds.probabilities(self._scores(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class or, with costs, the cheapest."""

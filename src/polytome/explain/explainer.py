@@ -79,7 +79,7 @@ class Explainer:
             ends = np.cumsum([len(players.names) for block in blocks for players in block])
             flags = iter(np.split(kept, ends[:-1], axis=1))
             own = [np.hstack([p.values(next(flags), rows[walks]) for p in b]) for b in blocks]
-            return model.promise.thresholds.mixed(model.runner(own).probabilities)[:, target]
+            return model.promise.thresholds.probabilities(model.runner(own))[:, target]
 
         at_once = max(_CELLS_AT_ONCE // sum(block.size for block in values), 16)
         sizes, base = shapley_values(game, whole, len(names), len(rows), at_once)

@@ -76,8 +76,10 @@ class Predictions:
 
     @property
     def uncertainty(self) -> Uncertainty | None:
-        shares = self.epistemic_shares
-        return None if shares is None else uncertainty(self.answers.probabilities, shares)
+        if self.epistemic_shares is None:
+            return None
+        thresholds = (self.promise or self.model.promise).thresholds
+        return uncertainty(self.scores, thresholds, self.epistemic_shares)
 
     @functools.cached_property
     def answers(self) -> Answers:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
+from polytome.decisions.thresholds import Scores, Thresholds
 from polytome.gp.entropy import Outlook, Uncertainty, entropy
 from polytome.gp.likelihoods import normal_points
 from polytome.model.gaps import DRAWS
@@ -70,5 +71,8 @@ def epistemic_shares(
     return np.clip(epistemic / np.maximum(entropy(probabilities), 1e-300), 0, 1)
 
 
-def uncertainty(probabilities: np.ndarray, shares: np.ndarray) -> Uncertainty:
-    return Uncertainty.of(probabilities, (1 - shares) * entropy(probabilities))
+def uncertainty(scores: Scores, thresholds: Thresholds, shares: np.ndarray) -> Uncertainty:
+    """All that an unknown item's fading adds is epistemic."""
+    aleatoric = (1 - shares) * entropy(thresholds.mixed(scores.probabilities))
+    kept = 1 - thresholds.fading(scores.novelty)
+    return Uncertainty.of(thresholds.probabilities(scores), kept * aleatoric)
