@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,10 +58,11 @@ class Background:
         self._blocks = [None if each.inputs[0].is_file else each.read(reading) for each in blocks]
         self._weights = np.ones(len(rows))
 
-    def block(self, index: int) -> np.ndarray:
-        if self._blocks[index] is None:
+    def blocks(self, needed: Sequence[int]) -> Sequence[Any]:
+        """The same rows' values in each block, of which some are `needed`."""
+        if any(self._blocks[index] is None for index in needed):
             self._read(self._spare, _FEWEST_SPARE_ROWS)
-        return np.asarray(self._blocks[index])
+        return self._blocks
 
     def rows(self, most: int) -> np.ndarray:
         """Evenly spaced by weight, so that each class has its share and few rows count alike."""
@@ -100,16 +101,16 @@ def find_players(
     model: Model, item: Table, values: Values, background: Background
 ) -> list[list[Players]]:
     """By block. `values` are the one item's, with its photos as their encoder condenses them."""
-    schema, found = model.schema, []
+    schema, found = model.schema, dict[int, list[Players]]()
     reading = Reading(item.with_missing(schema.missing))
-    for index, block in enumerate(schema.blocks_in(schema.locate(item))):
-        if isinstance(encoder := model.predictor.encoders[index], PhotoEncoder):
-            found.append([_photos(block.inputs, encoder, values[index])])
-            continue
+    for index, block in enumerate(blocks := schema.blocks_in(schema.locate(item))):
         pairs = zip(block.inputs, block.names, strict=True)
-        pieces = [each.pieces(Column(reading, name)) for each, name in pairs]
-        if any(own is None for own in pieces):
-            found.append([_cells(block.inputs, values[index], background.block(index))])
-            continue
-        found.append(list(map(_pieces, block.inputs, filter(None, pieces), strict=True)))
-    return found
+        if isinstance(encoder := model.predictor.encoders[index], PhotoEncoder):
+            found[index] = [_photos(block.inputs, encoder, values[index])]
+        elif all(pieces := [each.pieces(Column(reading, name)) for each, name in pairs]):
+            found[index] = list(map(_pieces, block.inputs, filter(None, pieces), strict=True))
+    others = background.blocks([index for index in range(len(blocks)) if index not in found])
+    return [
+        found.get(index) or [_cells(block.inputs, values[index], others[index])]
+        for index, block in enumerate(blocks)
+    ]

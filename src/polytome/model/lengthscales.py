@@ -22,7 +22,9 @@ def lengthscales(model: Model) -> dict[str, float]:
     units = np.concatenate([encoder.units(inputs) for encoder, inputs in blocks])
     # A column's value comes first among its entries, and its rank moves along with it.
     first = np.unique(layout.origins, return_index=True)[1]
-    for member in gp_members(model.predictor.ensembles):
+    if not (members := gp_members(model.predictor.ensembles)):
+        raise AttributeError("A deep kernel has no lengthscale for each column.")
+    for member in members:
         relevance, totals = member.relevance(len(layout.roles)), np.zeros(len(units))
         for entries in (first, np.flatnonzero(layout.having(Role.RANK))):
             totals[layout.origins[entries]] += relevance[entries] ** 2

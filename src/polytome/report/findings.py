@@ -1,5 +1,6 @@
 """What a model did on some labelled items."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from polytome.decisions import breaches, metrics
 from polytome.decisions.policy import percent
 from polytome.decisions.tally import Tally
 from polytome.decisions.thresholds import Scores
+from polytome.errors import InputError
 from polytome.explain import Explainer, Item
 from polytome.model.display import Rows, card
 from polytome.model.fitted import Model
@@ -95,12 +97,14 @@ class Findings:
         """The first of those, each toward the class that it was taken for."""
         model, explainer, items = self.model, Explainer(self.model), list[Item]()
         count = max(min(_EXPLAINED, _EXPLAINED_COLUMNS // len(model.schema.columns)), 1)
-        for case in self.mistakes[:count]:
-            assert case.cells is not None
-            target = model.classes.astype(str).tolist().index(case.prediction)
-            if isinstance(work := next(explainer.work(case.cells(), [target], self._sample)), str):
-                break
-            items.append(work())
+        # A model of format 1 holds no rows to compare with, and there may be too few here.
+        with contextlib.suppress(InputError):
+            for case in self.mistakes[:count]:
+                assert case.cells is not None
+                target = list(map(str, model.classes)).index(case.prediction)
+                if isinstance(work := next(explainer.work(case.cells(), [target], self._sample)), str):
+                    break
+                items.append(work())
         return items
 
     @functools.cached_property
