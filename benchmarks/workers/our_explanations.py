@@ -67,7 +67,7 @@ def _marked(path, random, is_marked):
     """A cross a twelfth of the shorter side wide, in the photo's opposite colour; and its box."""
     image = Image.open(path).convert("RGB")
     side = max(min(image.size) // 12, 6)
-    x, y = random.integers(0, np.subtract(image.size, side))
+    x, y = random.integers(0, np.subtract(image.size, side)).tolist()
     if is_marked:
         colour = [
             255 * (each < 128)

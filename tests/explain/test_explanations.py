@@ -122,6 +122,7 @@ def test_the_heat_peaks_on_a_planted_mark_in_the_original_frame(kind, request):
     images, _, centres = (each[::2] for each in marked_photos(12, 1, 90, 150))
     assert_adds_up(model, images, explanation := model.explain(images))
     assert_allclose([item.peak("image") for item in explanation], centres, atol=0.09)
+    assert_allclose(explanation.base, 0.5)
     heat = explanation[0].heat_maps["image"]
     assert heat.shape[1] / heat.shape[0] == pytest.approx(150 / 90, rel=0.01)
     assert not heat[:, : heat.shape[1] // 3].any()

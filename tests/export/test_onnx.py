@@ -136,3 +136,10 @@ def test_a_model_of_dates_alone_agrees_and_is_certified(tmp_path):
     model = Classifier(folds=2, random_state=0).fit(train, "label").calibrate(fresh, "label")
     assert model.certification_.accepted_after > 0.8
     assert export_onnx(model, tmp_path / "m.onnx").largest_difference < 1e-6
+
+
+@pytest.mark.parametrize("kernel", ["matern52", "deep"])
+def test_a_lone_gp_is_exported(kernel, fruit, tmp_path):
+    model = GPClassifier(kernel, folds=1, random_state=0).fit(*fruit)
+    assert export_onnx(model, tmp_path / "m.onnx").largest_difference < 1e-5
+    assert hasattr(model, "lengthscales_") == (kernel != "deep")

@@ -108,7 +108,7 @@ def test_a_deep_kernel_learns_what_its_kernel_alone_cannot_and_is_saved(random, 
     polytome.save(deep, tmp_path / "m")
     loaded = polytome.load(tmp_path / "m", classes=[network(5)])
     assert_allclose(loaded.predict_proba(X), deep.predict_proba(X))
-    with pytest.raises(InputError, match="built like its own"):
+    with pytest.raises(InputError, match="same sizes and activations"):
         polytome.load(tmp_path / "m", classes=[network(5, activation=jnp.tanh)])
 
 

@@ -28,7 +28,9 @@ def _doubtful(model: Model, tables: Iterable[Table]) -> Iterator[Table]:
         yield each.items.take(np.flatnonzero((each.answers.decision != ACCEPT) | ~each.readable))
 
 
-def _explained(explainer: Explainer, tables: Iterable[Table]) -> Iterator[Callable[[], Item]]:
+def _explained(
+    explainer: Explainer, tables: Iterable[Table], problems: list[str]
+) -> Iterator[Callable[[], Item]]:
     """Each readable item's work, not yet done."""
     said = set[str]()
     for table in tables:
@@ -37,6 +39,7 @@ def _explained(explainer: Explainer, tables: Iterable[Table]) -> Iterator[Callab
         for work in explainer.work(table):
             if isinstance(work, str):
                 console.note(work)
+                problems.append(work)
             else:
                 yield work
 
@@ -61,7 +64,8 @@ def run(
     with console.progress() as progress:
         labelled = LabelledPaths(training, reading, target, model) if training else None
         explainer = Explainer(model, labelled, None, progress)
-        waiting = _explained(explainer, _doubtful(model, tables) if doubtful else tables)
+        chosen, problems = _doubtful(model, tables) if doubtful else tables, list[str]()
+        waiting = _explained(explainer, chosen, problems)
 
         def items() -> Iterator[Item]:
             nonlocal done
@@ -82,7 +86,7 @@ def run(
         console.say("\n\n".join(in_words(item, key) for item in explanation))
         console.note(*["The numbers are percentage points of probability."] * bool(done))
     elif is_page:
-        explanation.write_page(output, has_more)
+        explanation.write_page(output, has_more, len(problems))
     found = counted(done, "doubtful item" if doubtful else "item")
     found = f"the first {found}. --limit shows more" if has_more else found
     console.note(*explainer.remarks.notes, f"Explained {found}.")

@@ -42,7 +42,7 @@ def class_numbers(model: Model, toward: Any, n_items: int) -> np.ndarray:
     given = [toward] * n_items if np.ndim(toward) == 0 else list(toward)
     if len(given) != n_items:
         raise InputError(
-            f"toward has {len(given)} classes for {n_items} items. Give one, or one each."
+            f"toward lists {len(given):,}, and X has {n_items:,}. Give one class, or one each."
         )
     labels, present = label_values(given, model.classes, ())
     if not present.all() or ((numbers := match_labels(labels, model.classes)) < 0).any():
@@ -75,11 +75,15 @@ class Explainer:
         # With two players and nothing to swap, one pair of walks is exact.
         rows = background.rows(1 if len(names) <= 2 and all(n for _, n in names) else pairs)
 
+        only_photos = all(each.is_file for each in model.schema.columns)
+
         def game(kept: np.ndarray, walks: np.ndarray) -> np.ndarray:
             ends = np.cumsum([len(players.names) for block in blocks for players in block])
             flags = iter(np.split(kept, ends[:-1], axis=1))
             own = [np.hstack([p.values(next(flags), rows[walks]) for p in b]) for b in blocks]
-            return model.promise.thresholds.probabilities(model.runner(own))[:, target]
+            chances = model.promise.thresholds.probabilities(model.runner(own))[:, target]
+            # An average of photos is no ordinary photo, and with nothing else the answer is known.
+            return np.where(only_photos & ~kept.any(axis=1), model.mix[target], chances)
 
         at_once = max(_CELLS_AT_ONCE // sum(block.size for block in values), 16)
         sizes, base = shapley_values(game, whole, len(names), len(rows), at_once)
@@ -88,10 +92,10 @@ class Explainer:
     def _item(self, item: Table, read: Any, target: int | None, background: Background) -> Item:
         model, schema = self._model, self._model.schema
         values = list(model.runner.condensed(read))
-        answers = model.promise.thresholds.decide(model.runner(values))
+        answers = model.promise.thresholds.decide(scores := model.runner(values))
         target = int(answers.prediction[0]) if target is None else target
         probability, share = float(answers.probabilities[0, target]), None
-        if answers.decision[0] == UNSURE and has_variances(model.predictor):
+        if answers.decision[0] == UNSURE and not scores.sway[0] and has_variances(model.predictor):
             share = float(model.epistemic_shares(values)[0])
         similar = [] if self._neighbours is None else self._neighbours(values)
         for index, encoder in enumerate(model.predictor.encoders):

@@ -90,10 +90,15 @@ class Explanation:
         )
         return pl.DataFrame(dict(zip(cells.text_series(names), map(series, names), strict=True)))
 
-    def write_page(self, path: str | Path, has_more: bool = False) -> None:
-        """One HTML file that stands alone. `has_more` says that these are only the first."""
+    def write_page(self, path: str | Path, has_more: bool = False, unreadable: int = 0) -> None:
+        """One HTML file that stands alone. The keywords say which items it lacks."""
         write_page(
-            "explain/page.html", path, explanation=self, has_more=has_more, **helpers(self.model)
+            "explain/page.html",
+            path,
+            explanation=self,
+            has_more=has_more,
+            unreadable=unreadable,
+            **helpers(self.model),
         )
 
     def __repr__(self) -> str:

@@ -115,7 +115,8 @@ def in_words(item: Item, key: str) -> str:
     name, toward = (repr(shortened(each, 200)) for each in (item.name, item.toward))
     lines = [
         f"{key.capitalize()} {name if key == 'file' else item.name}: {toward} at "
-        f"{percent(item.probability)}, {item.decision}. An ordinary item gets {percent(item.base)}."
+        f"{percent(item.probability)}, {item.decision} ({shortened(item.reason, 200)}). "
+        f"An ordinary item gets {percent(item.base)}."
     ]
     for column, size in list(item.contributions.items())[:_WORDS_LISTED]:
         value = shortened(item.values[column]) or "blank"
@@ -125,6 +126,8 @@ def in_words(item: Item, key: str) -> str:
         elif words := item.words(column):
             value = ", ".join(f"{shortened(word)} {points(own)}" for word, own in words)
         lines.append(f"  {points(size):>6}  {shortened(column)}: {value}")
+    if empty := [shortened(column) for column, parts in item.parts.items() if not parts]:
+        lines.append(f"  With nothing to go by: {', '.join(empty)}.")
     if item.photos:
         lines.append("  From " + ", ".join(f"{s} {n:.0%}" for s, n in item.shares.items()) + ".")
     if item.similar:

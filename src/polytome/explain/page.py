@@ -41,8 +41,10 @@ def picture(model: Model, photo: Any, heat: np.ndarray | None = None) -> str:
 def _bars(item: Item) -> list[tuple[str, str, float, bool]]:
     """Each one's name, value and size, and whether it is a part of the one before."""
     bars, columns = [], list(item.contributions)
+    # An empty text adds nothing, and that may be the very cause of a doubt.
+    columns.sort(key=lambda column: item.parts.get(column) != [])
     for column in columns[:_BARS]:
-        value = item.values[column] or ("" if column in item.parts else "blank")
+        value = item.values[column] or ("" if item.parts.get(column) else "blank")
         bars.append((column, value, item.contributions[column], False))
         parts = item.parts[column] if column in item.photos else item.words(column)
         bars += [("", name, size, True) for name, size in parts if len(item.parts[column]) > 1]

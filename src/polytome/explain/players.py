@@ -36,19 +36,18 @@ class Background:
         self._blocks: Sequence[np.ndarray | None] = [None] * len(model.schema.blocks)
         self._weights = np.ones(1)
         if given is not None:
-            self._read(given, 1)
+            if not len(given):
+                raise InputError(
+                    "background has no rows. Give some ordinary ones, or leave it out."
+                )
+            self._read(given)
         elif gaps is not None:
             self._blocks = gaps.donors
             self._weights = (
                 gaps.shares / np.bincount(gaps.labels, None, len(gaps.shares)).clip(1)
             )[gaps.labels]
 
-    def _read(self, table: Table | None, fewest: int) -> None:
-        if table is None or len(table) < fewest:
-            raise InputError(
-                f"An explanation compares an item with ordinary rows, and there are too few. Give "
-                f"the training data too, or explain at least {_FEWEST_SPARE_ROWS} rows together."
-            )
+    def _read(self, table: Table) -> None:
         rows = np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS]
         schema, reading = (
             self._model.schema,
@@ -61,7 +60,12 @@ class Background:
     def blocks(self, needed: Sequence[int]) -> Sequence[Any]:
         """The same rows' values in each block, of which some are `needed`."""
         if any(self._blocks[index] is None for index in needed):
-            self._read(self._spare, _FEWEST_SPARE_ROWS)
+            if self._spare is None or len(self._spare) < _FEWEST_SPARE_ROWS:
+                raise InputError(
+                    "An explanation compares an item with ordinary rows, and there are too few. "
+                    f"Give the training data too, or explain {_FEWEST_SPARE_ROWS} rows or more."
+                )
+            self._read(self._spare)
         return self._blocks
 
     def rows(self, most: int) -> np.ndarray:

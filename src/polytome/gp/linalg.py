@@ -12,6 +12,9 @@ _DIRECT_COLUMNS = 3
 
 def matmul(left: ArrayLike, right: ArrayLike) -> Array:
     """A product at full precision: a GPU's default, TF32, is too coarse for kernel matrices."""
+    # Cast by hand, as the ONNX export does not always promote a product's operands.
+    kind = jnp.result_type(left, right)
+    left, right = (jnp.asarray(each).astype(kind) for each in (left, right))
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
 
 

@@ -102,7 +102,9 @@ class Findings:
             for case in self.mistakes[:count]:
                 assert case.cells is not None
                 target = list(map(str, model.classes)).index(case.prediction)
-                if isinstance(work := next(explainer.work(case.cells(), [target], self._sample)), str):
+                if isinstance(
+                    work := next(explainer.work(case.cells(), [target], self._sample)), str
+                ):
                     break
                 items.append(work())
         return items

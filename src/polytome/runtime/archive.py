@@ -205,7 +205,7 @@ def read(path: str | Path, tags: Tags, migrations: Sequence[Migration] = ()) -> 
         raise UnknownClassError(
             f"{path} holds a {str(error)!r}, which is not part of Polytome. If that class is "
             "yours, pass it: polytome.load(path, classes=[...]). For a deep kernel, list a network "
-            "that is built like its own."
+            "with the same sizes and activations as its own."
         ) from None
     except _NewerError as error:
         raise InputError(
