@@ -76,15 +76,15 @@ def test_a_killed_worker_loses_and_repeats_no_row(cluster, cli, fruit_file, monk
     monkeypatch.setattr(files, "_BATCH_CELLS", 200)
     fruit_frame(2000, 1).to_csv("new.csv", index=False)
     expected, mark = cli("predict", fruit_file, "new.csv").out, tmp_path / "killed"
-    original = scoring._read_and_score
+    original = scoring._Work.read_and_score
 
-    def dying(model, identify, table):
+    def dying(work, table):
         if table.rows[0] > 900 and not mark.exists():
             mark.touch()
             os.kill(os.getpid(), 9)
-        return original(model, identify, table)
+        return original(work, table)
 
-    monkeypatch.setattr(scoring, "_read_and_score", dying)
+    monkeypatch.setattr(scoring._Work, "read_and_score", dying)
     assert cli("predict", fruit_file, "new.csv", "--cluster", "local").out == expected
     assert mark.exists()
 
