@@ -141,7 +141,8 @@ def test_ten_times_the_training_is_no_worse(random):
 
 
 def test_class_weight_scales_the_calibrated_probabilities_once(fruit, fruit_model):
-    X = fruit_frame(50, seed=3, spread=5)
+    X = fruit_frame(200, seed=3, spread=5)
+    X = X[fruit_model.decide(X) != "unknown"]  # Theirs fade afterwards.
     weighted = Classifier(class_weight={"lime": 5}, random_state=0).fit(*fruit).predict_proba(X)
     expected = fruit_model.predict_proba(X) * [1, 5, 1]
     assert_allclose(weighted, expected / expected.sum(axis=1, keepdims=True), atol=1e-9)

@@ -82,12 +82,16 @@ def test_adam_reads_a_source_of_batches(example):
     assert not gp.fit_adam(model, X, y, max_steps=40, learning_rate=0.01).converged
 
 
-def test_the_eigenbasis_method_reaches_the_optimum_of_its_own_elbo(example):
+@pytest.mark.parametrize(("q_diag", "nats"), [(True, 0.5), (False, 1)])
+def test_the_eigenbasis_method_reaches_the_optimum_of_its_own_elbo(example, q_diag, nats):
+    """A full q's covariance comes from the sites, and is not itself optimised."""
     _, X, y = example
-    fit, mean = eigenbasis.solve_in_eigenbasis(fixed(gp.Softmax(3), X), [(X, y, None)], 60, 0)
+    model = fixed(gp.Softmax(3), X).with_q(q_diag=q_diag)
+    fit, mean = eigenbasis.solve_in_eigenbasis(model, [(X, y, None)], 60, 0)
     best = gp.fit_lbfgs(fit.model, X, y)
-    assert fit.model.elbo(X, y) == pytest.approx(best.history[-1], abs=0.5)
-    assert fit.history[-10:].mean() == pytest.approx(best.history[-1], abs=2)
+    assert fit.model.elbo(X, y) == pytest.approx(best.history[-1], abs=nats)
+    if q_diag:
+        assert fit.history[-10:].mean() == pytest.approx(best.history[-1], abs=2)
     assert_allclose(mean(X), fit.model.predict_latent(X)[0], atol=1e-6)
 
 
