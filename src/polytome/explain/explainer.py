@@ -74,11 +74,10 @@ class Explainer:
         pairs = int(np.clip(versions // max(2 * len(names), 1), *_PAIRS))
         # With two players and nothing to swap, one pair of walks is exact.
         rows = background.rows(1 if len(names) <= 2 and all(n for _, n in names) else pairs)
-
+        ends = np.cumsum([len(players.names) for block in blocks for players in block])
         only_photos = all(each.is_file for each in model.schema.columns)
 
         def game(kept: np.ndarray, walks: np.ndarray) -> np.ndarray:
-            ends = np.cumsum([len(players.names) for block in blocks for players in block])
             flags = iter(np.split(kept, ends[:-1], axis=1))
             own = [np.hstack([p.values(next(flags), rows[walks]) for p in b]) for b in blocks]
             chances = model.promise.thresholds.probabilities(model.runner(own))[:, target]

@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter
 
 from polytome.data.images import ImageFormat
 from polytome.decisions.thresholds import TINY
 from polytome.inputs.photo_details import Seen
 from polytome.inputs.photo_extractors import is_pretrained, seen_by
-from polytome.inputs.photo_features import PhotoEncoder, condensed_rows
+from polytome.inputs.photo_features import condensed_rows, photo_block
 from polytome.model.fitted import Model
 from polytome.model.predictor import Predictor
 from polytome.nn.backbones import Backbone
@@ -27,10 +26,6 @@ _GAIN = 256.0
 """The maps pass through float16, where small slopes would vanish."""
 
 
-def _photo_block(predictor: Predictor) -> tuple[int, PhotoEncoder]:
-    return next((i, e) for i, e in enumerate(predictor.encoders) if isinstance(e, PhotoEncoder))
-
-
 def _has_places(extractor: Any) -> bool:
     """MobileNet's own vector is not a mean of its places."""
     is_bare = isinstance(extractor, Backbone)
@@ -40,7 +35,7 @@ def _has_places(extractor: Any) -> bool:
 @jax.jit
 def _by_slopes(predictor: Predictor, target: Any, *values: Any) -> list[Any]:
     """For one item: what each place of each map adds to the log odds, beyond an average place."""
-    index, encoder = _photo_block(predictor)
+    index, encoder = photo_block(predictor.encoders)
     pixels = values[index][0]
     layers = {n: e.layers(pixels) for n, e in enumerate(encoder.extractors) if _has_places(e)}  # type: ignore[union-attr]
 
@@ -74,7 +69,7 @@ def _resized(heat: np.ndarray, width: int, height: int) -> np.ndarray:
 
 def _by_covering(model: Model, target: int, values: Sequence[np.ndarray], view: int) -> np.ndarray:
     """How far the log odds fall when a window is filled with the photo's median colour."""
-    index, encoder = _photo_block(model.predictor)
+    index, encoder = photo_block(model.predictor.encoders)
     photo = values[index][0, view]
     count = _WINDOWS if encoder.condenser() else 2 * _WINDOWS - 1
     size = -(-len(photo) // _WINDOWS)
@@ -90,7 +85,9 @@ def _by_covering(model: Model, target: int, values: Sequence[np.ndarray], view: 
 
 def heat_maps(model: Model, target: int, values: Sequence[np.ndarray]) -> list[np.ndarray]:
     """For each of one item's photos, over the pixels that the model reads."""
-    index, encoder = _photo_block(model.predictor)
+    from scipy.ndimage import gaussian_filter
+
+    index, encoder = photo_block(model.predictor.encoders)
     views = range(values[index].shape[1])
     if not any(map(_has_places, encoder.extractors)):
         return [_resized(_by_covering(model, target, values, n), _GRID, _GRID) for n in views]

@@ -64,6 +64,7 @@ class Item:
     """By column, in the shape of the original frame. High values speak for the class."""
     similar: list[Similar]
     epistemic_share: float | None
+    """Only for an unsure item whose doubt is not from a blank."""
 
     @property
     def shares(self) -> dict[str, float]:
@@ -100,7 +101,7 @@ def shortened(text: object, most: int = 60) -> str:
 
 def cause_in_words(item: Item) -> str:
     """Why a doubtful item is doubtful."""
-    if item.decision != "unsure" or item.epistemic_share is None or item.probability > _NEARLY_SURE:
+    if item.epistemic_share is None or item.probability > _NEARLY_SURE:
         return ""
     if item.epistemic_share > 0.5:
         return (

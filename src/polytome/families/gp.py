@@ -16,8 +16,14 @@ from polytome.errors import InputError
 from polytome.families.base import Family, Job, Trained
 from polytome.families.gp_member import GPMember, Space, latent_means
 from polytome.families.gp_points import inducing_points, sampled_points
-from polytome.gp.eigenbasis import FULL_CELLS, EigenbasisFit, chunk_rows, solve_in_eigenbasis
+from polytome.gp.eigenbasis import (
+    EigenbasisFit,
+    chunk_rows,
+    has_room_for_full_q,
+    solve_in_eigenbasis,
+)
 from polytome.gp.metric import MetricRecipe, learn_metric
+from polytome.gp.sites import for_storing
 from polytome.inputs.layout import RANK_RANGE, Layout, Role
 from polytome.runtime.pacing import Pacer
 from polytome.runtime.shapes import bucket, padded
@@ -131,7 +137,7 @@ def _bucketed(mean: gp.PosteriorMean) -> gp.PosteriorMean:
     (M, D), C = mean.inducing_points.shape, mean.weights.shape[1]
     points = np.resize(mean.inducing_points, (bucket(M, 256), D)).astype(np.float32)
     weights = padded(np.asarray(mean.weights), (len(points), bucket(C, 8)))
-    precisions = padded(np.minimum(mean.precisions, 6e4).astype(np.float16), weights.shape)
+    precisions = padded(for_storing(mean.precisions), weights.shape)
     return gp.PosteriorMean(mean.kernel, points, weights, precisions)
 
 
@@ -202,7 +208,7 @@ class GPFamily(Family):
         variance = float(_mean_variance(kernel, np.resize(points, (_BLOCK_ROWS, points.shape[1]))))
         jitter = recipe.relative_jitter * variance * max(1, len(points) / 1024)
         likelihood = recipe.likelihood or gp.Softmax(job.n_classes)
-        q_diag = not recipe.plain or job.n_classes * len(points) ** 2 > FULL_CELLS
+        q_diag = not (recipe.plain and has_room_for_full_q(len(points), job.n_classes))
         model = gp.SVGP(kernel, likelihood, points, q_diag=q_diag, jitter=jitter)
         size = chunk_rows(rows, model)
         if recipe.rows_per_point and job.alone:

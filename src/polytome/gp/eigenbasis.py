@@ -32,7 +32,7 @@ from polytome.runtime.shapes import bucket, padded
 
 CHUNK_CELLS = 2**25
 """The most features (rows x M) that are held at once."""
-FULL_CELLS = 2**20
+_FULL_CELLS = 2**20
 """The most numbers (classes x M x M) in a full q."""
 _BLOCK_ROWS = 512
 _NOISE_OFFSETS = 65_521
@@ -225,6 +225,10 @@ class _Basis:
         return np.linalg.cholesky(np.linalg.inv(own.T * precisions.T[:, None] @ own + np.eye(M)))
 
 
+def has_room_for_full_q(n_inducing: int, n_classes: int) -> bool:
+    return n_classes * n_inducing**2 <= _FULL_CELLS
+
+
 def solve_in_eigenbasis(
     model: SVGP,
     chunks: Iterable[tuple[Any, Any, Any]],
@@ -272,7 +276,7 @@ def solve_in_eigenbasis(
             break
     if basis is None:
         raise InputError("There are no rows to fit.")
-    q_diag = model.q_diag or C * M**2 > FULL_CELLS
+    q_diag = model.q_diag or not has_room_for_full_q(M, C)
     fitted = model.with_q(
         q_diag=q_diag,
         q_mu=q.mean[:C, :M].T,

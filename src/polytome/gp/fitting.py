@@ -56,8 +56,7 @@ def split_for_fitting(model: SVGP) -> tuple[SVGP, SVGP]:
 
 def with_q_mapped(model: SVGP, whiten: bool) -> SVGP:
     """The same posterior, from the unwhitened form to the whitened, or back."""
-    mean, root = model.q_mu.value.T[:, :, None], model.q_sqrt.value
-    root = jax.vmap(jnp.diag)(root.T) if model.q_diag else root
+    mean, root = model.q_by_class()
     apply = functools.partial(solve_triangular, lower=True) if whiten else matmul
     factors = each_class(model.prior_factor(), len(mean))
     q_mu = checked_result(apply(factors, mean))[:, :, 0].T

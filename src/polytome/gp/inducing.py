@@ -8,6 +8,7 @@ from jax import Array
 
 from polytome.gp.checks import checked_inputs
 from polytome.gp.kernels import Kernel
+from polytome.gp.sites import gathered
 from polytome.runtime.settings import whole_number
 
 _ROWS_A_POINT = 32
@@ -39,10 +40,9 @@ def kmeans_points(X: Any, count: int, *, seed: int = 0) -> np.ndarray:
         centres.append(X[random.choice(len(X), p=nearest / nearest.sum())])
     points = np.array(centres)
     for _ in range(_KMEANS_STEPS):
-        owners, totals = vq(X, points)[0], np.zeros_like(points)
-        np.add.at(totals, owners, X)
+        owners = vq(X, points)[0]
         sizes = np.bincount(owners, minlength=count)[:, None]
-        np.divide(totals, sizes, out=points, where=sizes > 0)
+        np.divide(gathered(X, owners, count), sizes, out=points, where=sizes > 0)
     return points
 
 

@@ -44,6 +44,11 @@ def gathered(values: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
     return sparse.csr_array((np.ones(len(owners)), places), (count, len(owners))) @ values
 
 
+def for_storing(precisions: Any) -> np.ndarray:
+    """In float16, and within its range."""
+    return np.minimum(precisions, 6e4).astype(np.float16)
+
+
 def with_level(variances: Any, prior: Any) -> Any:
     """The marginal variances of latents that were fitted as if independent.
 

@@ -128,6 +128,11 @@ class SVGP(eqx.Module):
     def prior_factor(self) -> Array:
         return jittered_cholesky(self.kernel(self.inducing_points.value), self.jitter)
 
+    def q_by_class(self) -> tuple[Array, Array]:
+        """Its (C, M, 1) means and (C, M, M) factors, even if it is diagonal."""
+        root = self.q_sqrt.value
+        return self.q_mu.value.T[:, :, None], jax.vmap(jnp.diag)(root.T) if self.q_diag else root
+
     def prior_mean(self, X: Array) -> Array:
         return prior_mean(self.mean_function, X, self.likelihood.n_latents)
 
@@ -215,8 +220,6 @@ def _kl(model: SVGP) -> Array:
     log_determinant = jnp.log(diagonal**2).sum()
     if not model.whiten:
         factors = each_class(model.prior_factor(), mean.shape[1])
-        mean = solve_triangular(factors, mean.T[:, :, None], lower=True)
-        root = jax.vmap(jnp.diag)(root.T) if model.q_diag else root
-        root = solve_triangular(factors, root, lower=True)
+        mean, root = (solve_triangular(factors, each, lower=True) for each in model.q_by_class())
         log_determinant -= 2 * jnp.log(jnp.diagonal(factors, axis1=1, axis2=2)).sum()
     return 0.5 * ((mean**2).sum() + (root**2).sum() - mean.size - log_determinant)

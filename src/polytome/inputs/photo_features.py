@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -79,6 +78,14 @@ def _each_image(values: Any) -> Any:
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
+def _vector_names(extractor: Extractor, key: str = "") -> Sequence[str]:
+    """One for each vector that it gives. `key` names a lone one."""
+    backbone = extractor.backbone if isinstance(extractor, Look) else extractor
+    if isinstance(backbone, Backbone):
+        return backbone.network.OUTPUTS
+    return [] if isinstance(extractor, FineLook | TunedLook) else [key]
+
+
 class PhotoEncoder(Encoder):
     """For (items, views, size, size, 3) uint8 RGB, or what `condensed` makes of that."""
 
@@ -90,22 +97,10 @@ class PhotoEncoder(Encoder):
     usual: np.ndarray | None = None
     """The training photos' mean after `condensed`, unless that is zero."""
 
-    def colour_entries(self) -> slice:
+    def colour_entries(self) -> np.ndarray:
         """Of a condensed row: those of the colour histogram, which knows nothing of places."""
-        start = 0
-        for extractor, scalings in self._scalings_by_extractor():
-            size = sum(each.size for each in scalings)
-            if isinstance(extractor, Colour):
-                return slice(start, start + size)
-            start += size
-        return slice(0)
-
-    def _scalings_by_extractor(self) -> Iterator[tuple[Extractor, list[Scaling]]]:
-        left = iter(self.scalings)
-        for each in self.extractors:
-            backbone = each.backbone if isinstance(each, Look) else each
-            count = len(backbone.network.OUTPUTS) if isinstance(backbone, Backbone) else 1
-            yield each, list(itertools.islice(left, 0 if isinstance(each, FineLook) else count))
+        are_colour = [isinstance(e, Colour) for e in self.extractors for _ in _vector_names(e)]
+        return np.flatnonzero(np.repeat(are_colour, [each.size for each in self.scalings]))
 
     def condensed(self, values: Any) -> Any:
         if values.ndim == 3:
@@ -144,6 +139,11 @@ class PhotoEncoder(Encoder):
         return batch_sizes(self.extractors)
 
 
+def photo_block(encoders: Sequence[Encoder]) -> tuple[int, PhotoEncoder]:
+    """The encoder of a model's photos, and its place among the others."""
+    return next((i, e) for i, e in enumerate(encoders) if isinstance(e, PhotoEncoder))
+
+
 class Condenser:
     """`PhotoEncoder.condensed` on NumPy arrays, in steps between which a cache can stand."""
 
@@ -168,22 +168,12 @@ class Condenser:
         return self.finished(self._extraction(images, size, cache), values.shape[1], size)
 
 
-def _vector_names(extractors: Mapping[str, Extractor], seen: Sequence[Seen]) -> list[str]:
-    names: list[str] = []
-    for (key, each), own in zip(extractors.items(), seen, strict=True):
-        backbone = each.backbone if isinstance(each, Look) else each
-        if isinstance(backbone, Backbone):
-            names += backbone.network.OUTPUTS
-        else:
-            names += [key] * len(own.vectors)
-    return names
-
-
 def fit_photo_encoder(
     extractors: Mapping[str, Extractor], seen: Sequence[Seen], keeps_pixels: bool
 ) -> tuple[PhotoEncoder, Layout]:
     """From what the extractors saw in some images. The layout is that of one view."""
-    names, sample = _vector_names(extractors, seen), [v for each in seen for v in each.vectors]
+    names = [name for key, each in extractors.items() for name in _vector_names(each, key)]
+    sample = [vectors for each in seen for vectors in each.vectors]
     scalings = tuple(map(_fit_scaling, sample, names, strict=True))
     motifs = tuple(Motifs.learn(own) for each in seen for own in each.maps)
     origins = np.repeat(np.arange(len(scalings), dtype=np.int32), [s.size for s in scalings])

@@ -4,8 +4,6 @@ import base64
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from polytome.decisions.policy import percent
 from polytome.runtime import atomic
 
@@ -16,6 +14,9 @@ def data_url(kind: str, content: bytes) -> str:
 
 def rendered(template: str, **values: Any) -> str:
     """`template` is a path inside the package."""
+    # Here, as every estimator imports this file and few runs write a page.
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("polytome", "."),
         autoescape=True,

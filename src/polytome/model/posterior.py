@@ -132,8 +132,11 @@ class Posterior:
     def latents(self, values: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of each latent function, over a model whose members are all GPs."""
         seen = self.see(values)
-        means = seen.logits.swapaxes(0, 1)
         if self.are_whole:
             pairs = zip(self.models, seen.inputs, strict=True)
-            means = np.stack([in_float64(model.predict_latent, X)[0] for model, X in pairs])
-        return means.mean(axis=0), self.variances(seen, True) + means.var(axis=0)
+            each = [in_float64(model.predict_latent, X) for model, X in pairs]
+            means, variances = map(np.stack, zip(*each, strict=True))
+            within = variances.mean(axis=0)
+        else:
+            means, within = seen.logits.swapaxes(0, 1), self.variances(seen, True)
+        return means.mean(axis=0), within + means.var(axis=0)

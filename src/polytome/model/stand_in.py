@@ -26,7 +26,7 @@ class StandIn(eqx.Module):
         variance = np.clip(np.maximum(top, -30).var(axis=1).mean(), *_VARIANCES)
         own = weights[:, None] * sites.row_precisions(top, np.zeros_like(top))
         precisions = sites.gathered(own, nearest, len(novelty.references))
-        return cls(np.array(variance), np.minimum(precisions, 6e4).astype(np.float16))
+        return cls(np.array(variance), sites.for_storing(precisions))
 
     def variances(self, novelty: Novelty) -> sites.SiteVariances:
         points = novelty.references.astype(np.float64)

@@ -13,7 +13,7 @@ from polytome.errors import InputError, note, option
 from polytome.families.tuned import TunedFamily, TunedMember, summaries
 from polytome.inputs.photo import Photo
 from polytome.inputs.photo_details import FineLook, Look, TunedLook, averaged_down
-from polytome.inputs.photo_features import PhotoEncoder
+from polytome.inputs.photo_features import PhotoEncoder, photo_block
 from polytome.inputs.photo_training import stores
 from polytome.model.predictor import Ensemble
 from polytome.nn.tuning import Start, TuningRecipe
@@ -97,7 +97,7 @@ def with_tuning(
     if not (data.layout.detail_sets and _is_wanted(plan, frozen.loss(material), context)):
         return frozen, data
     encoders = list(data.encoders)
-    place, encoder = next((i, e) for i, e in enumerate(encoders) if isinstance(e, PhotoEncoder))
+    place, encoder = photo_block(encoders)
     look, recipe = _starting_look(encoder), TuningRecipe()
     views = [each for each in data.schema.block_inputs[place] if isinstance(each, Photo)]
     rows = material.source.data._replace(features=_pixels(table, views, look.step, context))
