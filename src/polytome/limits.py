@@ -7,6 +7,9 @@ CLASSES = 2_000
 INDUCING_POINTS = 8_192
 CONDITIONING_ROWS = 512
 """That `gp.condition` adds at once."""
+SUGGESTIONS = 5_000
+PILE_ITEMS = 1_000_000
+"""That the labelling page opens."""
 CELL_CHARACTERS = 131_072
 LINE_CHARACTERS = 16 * 2**20
 WORKBOOK_BYTES = 2**30

@@ -204,7 +204,7 @@ def test_sorting_copies_once_and_never_overwrites(cli, photo_file, tmp_path):
     copies = sorted(
         p.relative_to("new/sorted").as_posix() for p in Path("new/sorted").rglob("*.png")
     )
-    assert copies == ["_unknown/0.png", "lemon/0-2.png", "lemon/0.png"]
+    assert copies == ["_unknown/0.doubtful.png", "lemon/0-2.png", "lemon/0.png"]
     assert Path("new/sorted/lemon/0-2.png").read_bytes() == Path("new/b/0.png").read_bytes()
     assert cli("predict", photo_file, "new/a/0.png").frame["file"].tolist() == ["0.png"]
 

@@ -89,8 +89,8 @@ def test_sorting_again_moves_its_own_copies_and_leaves_a_persons(cli, photo_file
     cli(*command)
     assert copies() == ["lemon/0.png", "lime/1.png"]
     assert "Moved 2 images" in cli(*command, "--max-error", "0.0001").err
-    assert copies() == ["_unsure/0.png", "_unsure/1.png"]
-    Path("sorted/_unsure/0.png").rename("sorted/lime/0.png")
+    assert copies() == ["_unsure/0.doubtful.png", "_unsure/1.doubtful.png"]
+    Path("sorted/_unsure/0.doubtful.png").rename("sorted/lime/0.png")
     assert "Left 1 image" in cli(*command).err
     assert copies() == ["lime/0.png", "lime/1.png"]
 

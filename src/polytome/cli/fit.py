@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from polytome.cli import console
 from polytome.cli.findings import say_findings, write_findings
 from polytome.cli.loading import LabelledPaths
@@ -127,8 +125,8 @@ def _for_tables(request: Request) -> BaseClassifier:
 
 def _findings(estimator: BaseClassifier, sample: Examples, path: Path | None) -> Findings | None:
     model, held = estimator.fitted_, estimator.out_of_fold_
-    items = sample.table.take(np.searchsorted(sample.places, held.rows))
     if path is not None:
+        items = sample.items_at(held.rows)
         paths = {name: cells for name, cells in items.columns.items() if name in items.photos}
         labelled = dataclasses.replace(
             items, columns=paths | {"label": text_series(model.classes[held.labels])}
@@ -137,7 +135,7 @@ def _findings(estimator: BaseClassifier, sample: Examples, path: Path | None) ->
             writer.write(Predictions(model, labelled, held.scores, Remarks()).frame(["label"]))
     if not len(held.rows):
         return None
-    return held_out_findings(model, held, items)
+    return held_out_findings(model, held, sample.items_at)
 
 
 @contextlib.contextmanager

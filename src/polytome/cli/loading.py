@@ -34,8 +34,11 @@ class LabelledPaths:
     _opened: dict[Path, TableFile] = field(default_factory=dict)
 
     def _label_column(self, table: Table) -> str:
-        if named := table.label_column or self.target or (self.model and self.model.target):
+        named = self.target or (self.model.target if self.model else None)
+        if named and (table.match(named) or not table.label_column):
             return named
+        if table.label_column:
+            return table.label_column
         last = list(table.columns)[-1]
         if self.model is None:
             console.note(f"The last column, {last!r}, is the label. --target names another.")

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -21,6 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _GP, _IMAGES = "Gaussian process (--model gp)", "Images"
+_SERVING = "fastapi", "uvicorn", "prometheus_client", "python_multipart", "filelock"
 Columns = list[str] | None
 
 
@@ -45,6 +46,56 @@ def demo(
     for arguments in demo.commands(folder):
         console.say(f"\n$ {console.command(*arguments)}")
         app([str(argument) for argument in arguments], standalone_mode=False)
+
+
+@app.command()
+def label(
+    data: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATA", help="A folder of photos, a table, or the folder of --save-doubtful."
+        ),
+    ],
+    output: Annotated[
+        Path, option(None, "The CSV of labels. A later run carries on from it.", "-o", "--output")
+    ],
+    model: Annotated[
+        Path | None, option(None, "Start from this model's classes, guesses and settings.")
+    ] = None,
+    training: Annotated[
+        list[Path] | None, option(None, "Also train on these labelled items.", metavar="DATA")
+    ] = None,
+    from_folders: Annotated[
+        bool, option(None, "Take each photo's folder as its label.", "--from-folders")
+    ] = False,
+    host: o.Host = "127.0.0.1",
+    port: o.Port = 8000,
+    target: o.Target = None,
+    text: Annotated[Columns, option("Columns", "Read a column as language.", metavar="COL")] = None,
+    max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
+    costs: o.Costs = None,
+    class_mix: o.ClassMix = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
+) -> None:
+    """Label photos, rows or text on a local page, and save a model from it."""
+    settings = vars(o.read_options(locals())) | o.policy_settings(locals())
+    settings |= {"target": target, "from_folders": from_folders} | ({"text": text} if text else {})
+    check_outputs([output], [costs])
+    require_extra("serve", *_SERVING)
+    from polytome.cli.listening import listen
+    from polytome.labelling import create_app
+
+    def app_for(token: str | None) -> object:
+        return create_app(data, output, model, token, training=training or (), **settings)
+
+    listen(app_for, host, port, "Open {} in a browser to label. Ctrl-C stops, and loses nothing.")
 
 
 @app.command()
@@ -294,6 +345,33 @@ def calibrate(
 
 
 @app.command()
+def compare(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The model in use.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The model that would replace it.")],
+    data: o.Labelled,
+    json: o.Json = False,
+    report: o.Report = None,
+    target: o.Target = None,
+    group: o.Group = None,
+    costs: o.Costs = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    date_order: o.DateOrder = None,
+    missing: o.Missing = None,
+) -> None:
+    """Say whether NEW is better. Exits with 0 if it is as good, 1 if not, and 3 if unsure."""
+    reading = o.read_options(locals())
+    check_outputs([report], [old, new, *data, costs])
+    from polytome.cli import compare, loading
+
+    labelled = loading.LabelledPaths(data, reading, target, None, None, group)
+    raise typer.Exit(compare.run(old, new, labelled, json, report, costs))
+
+
+@app.command()
 def inspect(model: o.Model, json: o.Json = False) -> None:
     """Say what a model reads, how it was trained and what it promises."""
     from polytome.cli import inspect
@@ -321,12 +399,8 @@ def export(
 @app.command()
 def serve(
     model: o.Model,
-    host: Annotated[
-        str, option(None, "Beyond loopback, POLYTOME_TOKEN must be set.")
-    ] = "127.0.0.1",
-    port: Annotated[
-        int, option(None, "8000 by default; 0 picks a free one.", min=0, max=65535)
-    ] = 8000,
+    host: o.Host = "127.0.0.1",
+    port: o.Port = 8000,
     save_doubtful: Annotated[
         Path | None, option(None, "Keep unsure and unknown inputs here.", metavar="DIR")
     ] = None,
@@ -338,11 +412,17 @@ def serve(
     missing: o.Missing = None,
 ) -> None:
     """Answer predictions over HTTP, with a page to try them on."""
-    require_extra("serve", "fastapi", "uvicorn", "prometheus_client", "python_multipart")
-    from polytome.cli import serve
+    require_extra("serve", *_SERVING)
+    from polytome.cli.listening import listen
+    from polytome.cli.loading import load_classifier
+    from polytome.serve import create_app
 
-    reading = {"decimal": decimal, "date_order": date_order, "missing": missing}
-    serve.run(model, host, port, save_doubtful, doubtful_megabytes, **reading)
+    def app_for(token: str | None) -> object:
+        keeping = save_doubtful, round(doubtful_megabytes * 1e6)
+        reading: Any = {"decimal": decimal, "date_order": date_order, "missing": missing}
+        return create_app(load_classifier(model), token, *keeping, **reading)
+
+    listen(app_for, host, port, "Serving on {}")
 
 
 @app.command()

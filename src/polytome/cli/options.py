@@ -53,6 +53,8 @@ Group = Annotated[
 Cluster = Annotated[
     str | None, option("Scale", "Use Ray: local, auto or HOST:PORT.", metavar="ADDRESS")
 ]
+Host = Annotated[str, option(None, "Beyond loopback, POLYTOME_TOKEN must be set.")]
+Port = Annotated[int, option(None, "8000 by default; 0 picks a free one.", min=0, max=65535)]
 
 _POLICY = "Policy"
 MaxError = Annotated[

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from polytome.data.chosen import MARK, SORTED_RECORD, has_mark, sorted_copies
 from polytome.data.folders import DOUBTFUL_FOLDERS
 from polytome.decisions.thresholds import DECISIONS
 from polytome.errors import InputError, counted
@@ -18,8 +19,6 @@ from polytome.runtime import atomic
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 _LONGEST_NAME_BYTES = 200
-_RECORD = ".polytome-sorted"
-"""Lists the copies that were made, so that those which a person placed are never touched."""
 
 
 def folder_names(classes: Sequence[object]) -> list[str]:
@@ -51,15 +50,16 @@ def _cut(name: str) -> str:
     )
 
 
+def _plain_stem(image: Path) -> str:
+    return image.stem.removesuffix(MARK)
+
+
 class Sorter:
     """Leaves each image in one folder. It moves only unchanged copies that it made."""
 
     def __init__(self, root: Path, classes: Sequence[object]):
         self._root, self._folders, self._counts = root, folder_names(classes), Counter[str]()
-        self._record = root / _RECORD
-        lines = self._record.read_bytes().split(b"\0") if self._record.is_file() else []
-        changes = {root / os.fsdecode(line[1:]): line[:1] for line in lines if line}
-        self._placed = {path for path, change in changes.items() if change == b"+"}
+        self._record, self._placed = root / SORTED_RECORD, sorted_copies(root)
         for gone in [path for path in self._placed if not path.exists()]:
             self._forget(gone)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
@@ -68,7 +68,7 @@ class Sorter:
                 self._index(path)
 
     def _index(self, path: Path) -> None:
-        for stem in {_cut(path.stem), re.sub(r"-\d+$", "", path.stem)}:
+        for stem in {_cut(_plain_stem(path)), re.sub(r"-\d+$", "", _plain_stem(path))}:
             self._by_stem[stem].append(path)
 
     def _free_name(self, folder: Path, image: Path) -> Path:
@@ -77,7 +77,10 @@ class Sorter:
             raise InputError(
                 f"{folder} is a link that leads outside {self._root}. Remove the link."
             )
-        targets = (folder / name for name in _numbered(image.stem, image.suffix))
+        stem, suffix = image.stem, image.suffix
+        if folder.name in DOUBTFUL_FOLDERS.values() or has_mark(image):
+            stem, suffix = _cut(_plain_stem(image)), MARK + suffix
+        targets = (folder / name for name in _numbered(stem, suffix))
         target = next(path for path in targets if not (path.exists() or path.is_symlink()))
         self._write(b"+", target)
         self._placed.add(target)
@@ -93,7 +96,7 @@ class Sorter:
             record.write(change + os.fsencode(path.relative_to(self._root)) + b"\0")
 
     def _place(self, image: Path, folder: Path) -> None:
-        named_alike = filter(Path.is_file, dict.fromkeys(self._by_stem[_cut(image.stem)]))
+        named_alike = filter(Path.is_file, dict.fromkeys(self._by_stem[_cut(_plain_stem(image))]))
         copies = [path for path in named_alike if filecmp.cmp(image, path, shallow=False)]
         elsewhere = [path for path in copies if path.parent != folder]
         if any(path not in self._placed for path in elsewhere):

@@ -24,8 +24,9 @@ def _guarded(text: pl.Series) -> pl.Series:
 
 
 class CsvWriter:
-    def __init__(self, file: BinaryIO, verbatim: bool, started: bool = False):
+    def __init__(self, file: BinaryIO, verbatim: bool, started: bool = False, separator: str = ","):
         self._file, self._verbatim, self._started = file, verbatim, started
+        self._separator = separator
 
     def write(self, frame: pl.DataFrame) -> None:
         if not self._verbatim:
@@ -35,7 +36,8 @@ class CsvWriter:
                 for name, column in zip(names, frame, strict=True)
             )
         # Through Python's file, so that a full disk or a closed pipe is an ordinary OSError.
-        self._file.write(frame.write_csv(include_header=not self._started).encode())
+        text = frame.write_csv(include_header=not self._started, separator=self._separator)
+        self._file.write(text.encode())
         self._file.flush()
         self._started = True
 

@@ -118,7 +118,8 @@ def find_labelled(roots: Sequence[Path], training: bool) -> LabelledImages:
         if len(found.paths) == before:
             raise InputError(
                 f"{root} has no class folders with images. Put each class's images in a folder "
-                "named after it, such as lemon/ and lime/."
+                "named after it, such as lemon/ and lime/. To label a pile of photos, run "
+                "`polytome label FOLDER -o labels.csv`."
             )
         if loose := [
             p.name

@@ -38,7 +38,8 @@ _HEADERS_SAMPLED = 64
 @dataclass(frozen=True)
 class ImageFormat:
     size: int
-    resize: Literal["crop", "stretch"]
+    resize: Literal["crop", "stretch", "contain"]
+    """The last keeps the frame's shape, for a person to look at."""
     levels: Levels | None = EIGHT_BITS
     """For frames of floats or of more than 8 bits. Older models have none."""
     region: Region | None = None
@@ -92,8 +93,8 @@ def _resized(image: Image.Image, form: ImageFormat) -> np.ndarray:
     size = (form.size, form.size)
     if form.region is not None:
         image = image.crop(region_box(form.region, *image.size))
-    resize = ImageOps.fit if form.resize == "crop" else Image.Image.resize
-    return np.asarray(resize(image, size, Image.Resampling.BICUBIC))
+    ways: Any = {"crop": ImageOps.fit, "stretch": Image.Image.resize, "contain": ImageOps.contain}
+    return np.asarray(ways[form.resize](image, size, Image.Resampling.BICUBIC))
 
 
 def _read_array(array: np.ndarray, form: ImageFormat) -> np.ndarray:
@@ -124,6 +125,11 @@ def read_image(item: Path | Upload | np.ndarray, form: ImageFormat) -> np.ndarra
         kind = LimitError if isinstance(error, LimitError) else InputError
         name = "an array of pixels" if isinstance(item, np.ndarray) else item
         raise kind(f"Cannot read {name}: {reason}.") from error
+
+
+def as_jpeg(pixels: np.ndarray) -> bytes:
+    Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=85)
+    return content.getvalue()
 
 
 def _survey(item: Path | Upload | np.ndarray) -> Survey | None:

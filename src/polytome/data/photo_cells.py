@@ -14,20 +14,24 @@ from polytome.data.image_files import Upload
 _CELLS_STUDIED = 50
 
 
-def photo_path(text: str, folder: Path | None) -> Path:
-    """Beside the table, or else from the working folder. Windows' separators work anywhere."""
-    written = [Path(os.path.expanduser(own)) for own in (text, text.replace("\\", "/"))]  # noqa: PTH111
+def photo_path(text: str, folder: Path | None, exact: str | None = None) -> Path:
+    """Beside the table, or else from the working folder. Windows' separators work anywhere.
+
+    `exact` is the cell before it was trimmed and its accents were composed.
+    """
+    spellings = dict.fromkeys((text, text.replace("\\", "/"), exact or text))
+    written = [Path(os.path.expanduser(own)) for own in spellings]  # noqa: PTH111
     places = [folder / path for path in written if folder] + written
     return next(filter(os.path.isfile, places), places[0])
 
 
 def paths_in(series: pl.Series, folders: Any, place: Any) -> list[Path | Upload]:
     """`place` says where a position is, for the message about a cell that is blank."""
-    texts = cells.as_text(series).to_list()
-    folders = [None] * len(texts) if folders is None else folders
+    folders = [None] * len(series) if folders is None else folders
+    rows = zip(cells.as_text(series), folders, cells.as_written(series), strict=True)
     return [
-        photo_path(text, folder) if text else Upload(place(position), b"")
-        for position, (text, folder) in enumerate(zip(texts, folders, strict=True))
+        photo_path(text, *rest) if text else Upload(place(position), b"")
+        for position, (text, *rest) in enumerate(rows)
     ]
 
 

@@ -49,6 +49,8 @@ class Table:
     """If its one column holds the rows of a sparse matrix, how many columns that has."""
     folders: np.ndarray | None = None
     """For each row, the folder of its file, from which the paths of its photos start."""
+    chosen: np.ndarray | None = None
+    """Whether a model chose each item, as for being doubtful, and chance did not."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,17 +64,26 @@ class Table:
         """What identifies an item in an output, and each item's value of it."""
         return ("row", self.rows) if self.files is None else ("file", self.files)
 
-    def take(self, chosen: np.ndarray | slice) -> Self:
-        if not isinstance(chosen, slice):
-            chosen = np.arange(len(self))[chosen]
+    @property
+    def fair(self) -> np.ndarray:
+        """Which items may set thresholds and estimates."""
+        return np.ones(len(self), bool) if self.chosen is None else ~self.chosen
+
+    def also_chosen(self, chosen: np.ndarray) -> Self:
+        return dataclasses.replace(self, chosen=chosen | ~self.fair)
+
+    def take(self, some: np.ndarray | slice) -> Self:
+        if not isinstance(some, slice):
+            some = np.arange(len(self))[some]
         return dataclasses.replace(
             self,
-            columns={name: column[chosen] for name, column in self.columns.items()},
-            photos={name: images.take(chosen) for name, images in self.photos.items()},
-            rows=self.rows[chosen],
-            files=None if self.files is None else self.files[chosen],
-            groups=None if self.groups is None else self.groups[chosen],
-            folders=None if self.folders is None else self.folders[chosen],
+            columns={name: column[some] for name, column in self.columns.items()},
+            photos={name: images.take(some) for name, images in self.photos.items()},
+            rows=self.rows[some],
+            files=None if self.files is None else self.files[some],
+            groups=None if self.groups is None else self.groups[some],
+            folders=None if self.folders is None else self.folders[some],
+            chosen=None if self.chosen is None else self.chosen[some],
         )
 
     def parts(self, size: int) -> Iterator[Self]:
@@ -198,6 +209,7 @@ def joined(tables: Sequence[Table]) -> Table:
         first,
         photos=photos,
         folders=None if first.folders is None else np.concatenate(folders),
+        chosen=~np.concatenate([table.fair for table in tables]),
         columns=columns,
         rows=np.concatenate([table.rows for table in tables]),
         notes=tuple(dict.fromkeys(notes)),

@@ -86,7 +86,10 @@ def intervals(
     # An unseen mistake could be as sure as a typical answer is.
     unseen = np.median(losses((1 - sample.confidence) / tally.n_classes))
     worst = max(sample.losses.max(), unseen, np.log(tally.n_classes * len(tally)))
+    taken, taken_right = tally.accepted.sum() / worth, tally.accepted.trace() / worth
     found: dict[str, Interval | None] = {
+        "accepted": share_interval(taken, n),
+        "accepted_error": share_interval(taken - taken_right, taken) if taken else None,
         "accuracy": share_interval(scores["accuracy"] * n, n),
         **_over_classes(tally.confusion / worth, random),
         "ece": _calibration_error(tally.totals.bins / worth),

@@ -25,6 +25,7 @@ from polytome.explain import Explainer, Explanation
 from polytome.gp.entropy import Uncertainty
 from polytome.inputs.pretrained import backbone_name
 from polytome.inputs.recognition import ColumnChoices, left_out_notes
+from polytome.limits import SUGGESTIONS
 from polytome.model.display import model_card
 from polytome.model.file import write_model
 from polytome.model.fitted import Model, Settings
@@ -40,6 +41,7 @@ from polytome.training.recipes import Plan
 from polytome.training.record import OutOfFold
 from polytome.training.splits import Splitter
 from polytome.training.streaming import Survey
+from polytome.training.suggesting import suggest
 from polytome.training.weights import normalised
 
 
@@ -116,6 +118,7 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
         sample_weight: Any = None,
         groups: Any = None,
         *,
+        chosen: Any = None,
         progress: Progress | None = None,
         time_limit: float | None = None,
         checkpoints: str | Path | None = None,
@@ -124,10 +127,11 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
         """Train on folds. Rows that share a value of `groups` stay in one fold.
 
         `y`, `sample_weight` and `groups` may each name a column of `X`. `time_limit` is in seconds.
-        A fit that was stopped resumes from the `checkpoints` folder.
+        A fit that was stopped resumes from the `checkpoints` folder. `chosen` is True for the items
+        that a model chose, as `suggest` does: they train, but set no threshold and no estimate.
         """
         context = FitContext.checked(progress, time_limit, checkpoints, cluster)
-        labelled = Labelled([(X, y, sample_weight, groups)], self.table_of)
+        labelled = Labelled([(X, y, sample_weight, groups, chosen)], self.table_of)
         return self.fit_survey(Survey.in_memory(labelled), context)
 
     def fit_survey(self, survey: Survey, context: FitContext) -> Self:
@@ -226,6 +230,14 @@ class BaseClassifier(ColumnParameters, ClassifierMixin, BaseEstimator, abc.ABC):
         model = self._model
         parts = map(model.runner.embedded, read_parts(model, model.schema.table(X)))
         return np.concatenate(list(parts), dtype=np.float32)
+
+    def suggest(self, X: Any, n: int) -> np.ndarray:
+        """The positions of the `n` unlabelled items that are most worth labelling, best first.
+
+        They are no fair sample, so mark them as `chosen` in the next `fit`.
+        """
+        count = whole_number("n", n, 0, SUGGESTIONS)
+        return suggest(self._model, self._model.schema.table(X), count)
 
     def explain(
         self,

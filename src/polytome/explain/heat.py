@@ -19,7 +19,7 @@ from polytome.nn.backbones import Backbone
 from polytome.nn.mobilenet import MobileNet
 
 _GRID, _BLUR = 112, 2.5
-_FRAME_SIDE = 224
+FRAME_SIDE = 224
 _WINDOWS = 7
 """Across a photo, when parts of it are covered."""
 _GAIN = 256.0
@@ -99,14 +99,14 @@ def heat_maps(model: Model, target: int, values: Sequence[np.ndarray]) -> list[n
     return [gaussian_filter(total, _BLUR) for total in totals]
 
 
-def frame_size(width: int, height: int) -> tuple[int, int]:
-    scale = _FRAME_SIDE / max(width, height)
+def _frame_size(width: int, height: int) -> tuple[int, int]:
+    scale = FRAME_SIDE / max(width, height)
     return max(round(width * scale), 1), max(round(height * scale), 1)
 
 
 def over_frame(heat: np.ndarray, form: ImageFormat, size: tuple[int, int]) -> np.ndarray:
     """In the shape of the original frame, and 0 where the model does not look."""
-    width, height = size = frame_size(*size)
+    width, height = size = _frame_size(*size)
     region = np.array(form.region or (0, 0, 1, 1), float)
     if form.resize == "crop":
         margins = (1 - min(size) / np.array(size)) / 2

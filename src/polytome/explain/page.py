@@ -1,18 +1,17 @@
 """What the pages need to draw an explanation."""
 
-import dataclasses
 import functools
-import io
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from polytome.data.images import Images, read_image
+from polytome.data.images import ImageFormat, as_jpeg, read_image
+from polytome.data.levels import Levels
 from polytome.errors import InputError
-from polytome.explain.heat import frame_size
+from polytome.explain.heat import FRAME_SIDE
 from polytome.explain.item import Item, cause_in_words, points, shortened
-from polytome.inputs.photo import Photo
+from polytome.inputs.photo import photo_levels
 from polytome.model.fitted import Model
 from polytome.model.pages import data_url
 
@@ -21,21 +20,17 @@ _HOT = np.array([255, 0, 160])
 _BARS = 8
 
 
-def picture(model: Model, photo: Any, heat: np.ndarray | None = None) -> str:
+def picture(levels: Levels | None, photo: Any, heat: np.ndarray | None = None) -> str:
     """The whole frame as a data URL, or "" if it cannot be read. Heat dims all but what is hot."""
-    form = next(each for each in model.schema.columns if isinstance(each, Photo)).format
     try:
-        size = frame_size(*Images([photo]).sizes(as_shown=True)[0])
-        whole = dataclasses.replace(form, size=max(size), resize="stretch", region=None)
-        image = Image.fromarray(read_image(photo, whole)).resize(size)
+        pixels = read_image(photo, ImageFormat(FRAME_SIDE, "contain", levels))
     except InputError:
         return ""
     if heat is not None:
         level = (heat.clip(0) / max(heat.max(), 1e-12))[:, :, None] ** 2
-        grey = 0.75 * np.asarray(image.convert("L"))[:, :, None]
-        image = Image.fromarray((grey + 0.8 * level * (_HOT - grey)).astype(np.uint8))
-    image.save(content := io.BytesIO(), "JPEG", quality=85)
-    return data_url("jpeg", content.getvalue())
+        grey = 0.75 * np.asarray(Image.fromarray(pixels).convert("L").resize(heat.shape[::-1]))
+        pixels = (grey[:, :, None] + 0.8 * level * (_HOT - grey[:, :, None])).astype(np.uint8)
+    return data_url("jpeg", as_jpeg(pixels))
 
 
 def _bars(item: Item) -> list[tuple[str, str, float, bool]]:
@@ -56,4 +51,7 @@ def _bars(item: Item) -> list[tuple[str, str, float, bool]]:
 def helpers(model: Model) -> dict[str, Any]:
     """For the macros of `item.html`."""
     shared = {"points": points, "shortened": shortened, "cause": cause_in_words}
-    return shared | {"bars": _bars, "frame": functools.partial(picture, model)}
+    return shared | {
+        "bars": _bars,
+        "frame": functools.partial(picture, photo_levels(model.schema.columns)),
+    }

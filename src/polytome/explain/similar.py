@@ -4,30 +4,20 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
-from scipy import sparse
 
 from polytome.data.images import readable_mask
+from polytome.decisions.places import Places
 from polytome.errors import InputError, note
 from polytome.explain.item import Similar, shown_cells
 from polytome.model.fitted import Model
-from polytome.model.predictor import Predictor
+from polytome.model.placing import places_of
 from polytome.model.scoring import part_size
 from polytome.runtime.context import Progress
 from polytome.runtime.feature_cache import FeatureCache
-from polytome.runtime.sparse import as_matrix
 from polytome.training.examples import Labelled
 
 _SHOWN = 3
-_TERM_WEIGHT = 2.0
-"""Two texts with no term in common lie about three ordinary distances apart."""
-
-
-@jax.jit
-def _places(predictor: Predictor, *values: Any) -> tuple[Any, ...]:
-    features = predictor.features(values)
-    return predictor.novelty.places(features.vectors), features.terms, features.amounts
 
 
 class Neighbours:
@@ -43,26 +33,16 @@ class Neighbours:
             values, remarks = schema.read(part)
             note(*remarks.unreadable.values())
             rows = np.flatnonzero(readable_mask(len(part), remarks.unreadable))
-            parts.append([own[rows] for own in self._placed(model.runner.condensed(values, cache))])
+            parts.append(places_of(model, model.runner.condensed(values, cache)).take(rows))
             self._rows = np.append(self._rows, number * size + rows)
             progress("Reading the training data", number * size + len(part), len(table))
         if not len(self._rows):
             raise InputError("None of the training items can be read.")
-        vectors, terms = zip(*parts, strict=True)
-        self._vectors, self._terms = np.concatenate(vectors), sparse.vstack(terms, "csr")
-        self._squares = (self._vectors**2).sum(axis=1) + (self._terms**2).sum(axis=1)
-
-    def _placed(self, values: Sequence[np.ndarray]) -> tuple[np.ndarray, Any]:
-        vectors, terms, amounts = self._model.runner.batched(_places, values)
-        n_terms = sum(self._model.layout.term_counts) + 1
-        return vectors, as_matrix(terms, _TERM_WEIGHT * amounts, n_terms)
+        self._places = Places.joined(parts)
 
     def __call__(self, values: Sequence[np.ndarray]) -> list[Similar]:
         """For one item."""
-        (vector,), terms = self._placed(values)
-        own = terms.toarray()[0]
-        squares = self._squares - 2 * (self._vectors @ vector + self._terms @ own)
-        distances = np.sqrt(np.maximum(squares + vector @ vector + own @ own, 0))
+        distances = np.sqrt(self._places.squared_distances(places_of(self._model, values))[:, 0])
         found = []
         for place in np.argsort(distances, kind="stable")[:_SHOWN]:
             examples = self._examples.take(self._rows[place : place + 1])

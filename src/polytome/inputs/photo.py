@@ -82,6 +82,10 @@ class Photo(Input):
         return f"{self.method} {self.format.rule}"
 
 
+def photo_levels(inputs: Sequence[Input]) -> Levels | None:
+    return next((each.levels for each in inputs if isinstance(each, Photo)), None)
+
+
 @dataclass(frozen=True)
 class PhotoKind:
     """Photos, with the settings that only training needs."""

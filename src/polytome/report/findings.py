@@ -1,6 +1,7 @@
 """What a model did on some labelled items."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -42,7 +43,9 @@ class Findings:
 
     def __init__(self, model: Model, out_of_fold: bool = False):
         self.model, self.out_of_fold = model, out_of_fold
-        self.tally = Tally(len(model.classes))
+        self.are_chosen = False
+        """Whether a model chose all the items, so that they test no promise."""
+        self.tally = self._with_chosen = Tally(len(model.classes))
         self.notes = list(model.notes if out_of_fold else model.promise.notes)
         self._wrong = WrongAnswers(model.classes)
         self._sample: Table | None = None
@@ -54,8 +57,15 @@ class Findings:
         self._sample = items if self._sample is None else self._sample
         codes = match_labels(labels, self.model.classes)
         answers = self.model.promise.thresholds.decide(scores)
-        self._wrong.add(self.tally.add(answers, codes, units), items, labels)
+        self._wrong.add(self._with_chosen.add(answers, codes, units), items, labels)
         return labels[codes < 0]
+
+    def add_chosen(
+        self, items: Table, scores: Scores, labels: np.ndarray, units: np.ndarray
+    ) -> None:
+        """Last of all. These can be mistakes and suspects, but count in no figure."""
+        self._with_chosen = copy.deepcopy(self.tally)
+        self.add(items, scores, labels, units)
 
     @functools.cached_property
     def metrics(self) -> metrics.Metrics:
@@ -80,7 +90,7 @@ class Findings:
 
     @functools.cached_property
     def broken_promises(self) -> list[str]:
-        if self.out_of_fold:
+        if self.out_of_fold or self.are_chosen:
             return []
         model = self.model
         return breaches.broken_promises(
@@ -112,7 +122,7 @@ class Findings:
     @functools.cached_property
     def suspects(self) -> list[Case]:
         """The labels that there is real evidence against, the most doubtful first."""
-        return self._wrong.suspects(self.tally)
+        return self._wrong.suspects(self._with_chosen)
 
     @property
     def item_key(self) -> str:

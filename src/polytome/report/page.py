@@ -1,5 +1,6 @@
 """The report: one HTML file with no scripts and no outside assets."""
 
+import functools
 import io
 import warnings
 from collections.abc import Callable
@@ -8,11 +9,12 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from polytome.explain.page import helpers
+from polytome.explain.page import helpers, picture
 from polytome.model.pages import data_url, write_page
 from polytome.model.wording import inputs_in_words, members_in_words
 from polytome.report import plots
 from polytome.report.cases import CASES_SHOWN
+from polytome.report.comparison import Comparison
 from polytome.report.findings import Findings
 
 
@@ -40,3 +42,10 @@ def write_report(findings: Findings, path: str | Path) -> None:
         are_images=findings.model.schema.reads_files,
         **helpers(findings.model),
     )
+
+
+def write_comparison(found: Comparison, path: str | Path, about: str = "") -> None:
+    """`about` is a line that says which models and data these were."""
+    frame = functools.partial(picture, found.levels)
+    values = {"found": found, "about": about, "shown": CASES_SHOWN, "frame": frame}
+    write_page("report/comparison.html", path, **values)

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import json
-import secrets
 import time
 from collections.abc import Callable
 from importlib import resources
@@ -186,14 +185,7 @@ def create_app(
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
-        nonce = secrets.token_urlsafe()
-        policy = (
-            f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; "
-            "img-src blob: data:; connect-src 'self'; form-action 'none'; frame-ancestors 'none'"
-        )
-        return HTMLResponse(
-            page.replace("NONCE", nonce), headers={"Content-Security-Policy": policy}
-        )
+        return guard.own_page(page)
 
     app.openapi()["components"] = {
         "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}

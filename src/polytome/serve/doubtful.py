@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from polytome.data.cells import text_series
+from polytome.data.chosen import CHOSEN, MARK, PICKED, RECORD_COLUMNS
 from polytome.data.csv_writer import CsvWriter
 from polytome.data.folders import DOUBTFUL_FOLDERS
 from polytome.data.image_files import Upload, open_image
@@ -68,7 +69,7 @@ class DoubtfulStore:
         """Returns its path within the folder, unless there is no room for it."""
         kind = open_image(upload).format or ""
         suffix = {"JPEG": "jpg", "MPO": "jpg"}.get(kind, kind.lower())
-        name = f"{hashlib.sha256(upload.content).hexdigest()[:20]}.{suffix}"
+        name = f"{hashlib.sha256(upload.content).hexdigest()[:20]}{MARK}.{suffix}"
         path = self._folder / DOUBTFUL_FOLDERS[decision] / name
         if not path.exists() and self._has_room(len(upload.content)):
             path.parent.mkdir(exist_ok=True)
@@ -82,7 +83,8 @@ class DoubtfulStore:
         for name, series in table.columns.items():
             cells = inputs[name].as_text(Column(reading, name)) if name in inputs else series
             columns[f"input_{name}" if name == self._label else name] = cells
-        frame = pl.DataFrame(columns).with_columns(pl.lit(None, pl.String).alias(self._label))
+        added = {self._label: pl.lit(None, pl.String), PICKED: pl.lit(CHOSEN)}
+        frame = pl.DataFrame(columns).drop(RECORD_COLUMNS, strict=False).with_columns(**added)
         # Named after the columns, so that no row ever lands under another header.
         digest = hashlib.sha256(repr(frame.columns).encode()).hexdigest()[:8]
         path, text = self._folder / f"rows-{digest}.csv", io.BytesIO()

@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import hmac
 import ipaddress
+import secrets
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
+from fastapi.responses import HTMLResponse
 from starlette.requests import ClientDisconnect
 
 from polytome.limits import refuse_past
@@ -37,6 +39,16 @@ def authorise(request: Request, token: str | None) -> None:
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if not _is_loopback(host) or origin not in (None, f"http://{host}"):
         raise HTTPException(403, "Without POLYTOME_TOKEN, only this machine's own page may ask.")
+
+
+def own_page(page: str) -> HTMLResponse:
+    """It may run only its own script, which says NONCE, and reach only this server."""
+    nonce = secrets.token_urlsafe()
+    policy = (
+        f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; "
+        "img-src blob: data:; connect-src 'self'; form-action 'none'; frame-ancestors 'none'"
+    )
+    return HTMLResponse(page.replace("NONCE", nonce), headers={"Content-Security-Policy": policy})
 
 
 class Admission:

@@ -55,10 +55,15 @@ class _Fresh(NamedTuple):
 def _fresh_items(model: Model, scored: ScoredExamples) -> tuple[_Fresh, np.ndarray, list[str]]:
     """Also all the items' fingerprints, and notes."""
     overlap, scores, parts = Overlap(model), [], []
-    for part in scored:
+    for part in scored.fair():
         own = part.examples.labels, part.examples.weights, part.identities.fingerprints, part.units
         scores.append(part.scores)
         parts.append((*own, overlap.add(part)))
+    if not parts and scored.n_chosen:
+        raise InputError(
+            "These items were all chosen by a model, as for being doubtful, so they cannot certify "
+            "one. Train on them, and calibrate on items that were picked at random."
+        )
     if not parts:
         raise InputError("None of the items can be read, so there is nothing to calibrate on.")
     values, weights, fingerprints, units, kinds = map(np.concatenate, zip(*parts, strict=True))
@@ -200,6 +205,7 @@ def certify(
         share(answers.decision == ACCEPT),
         (
             *notes,
+            *scored.chosen_notes,
             *_mix_notes(model, certified),
             *_fall(model, fresh),
             *scored.scoring.remarks.notes,

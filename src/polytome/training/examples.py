@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from polytome.data import cells
+from polytome.data.chosen import with_marks
 from polytome.data.fingerprints import text_digests
 from polytome.data.frames import as_table
 from polytome.data.labels import label_values
@@ -47,6 +48,9 @@ class Examples:
 
     def where(self, kept: np.ndarray) -> Examples:
         return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def items_at(self, places: np.ndarray) -> Table:
+        return self.table.take(np.searchsorted(self.places, places))
 
     @staticmethod
     def joined(parts: Sequence[Examples]) -> Examples:
@@ -99,6 +103,12 @@ def _groups(table: Table, given: Any) -> np.ndarray:
     return np.where(blank, np.uint64(0), digests.to_numpy())
 
 
+def _flags(chosen: Any, n_items: int) -> np.ndarray:
+    if (flags := np.asarray(chosen)).shape != (n_items,) or flags.dtype != bool:
+        raise InputError(f"chosen must be True or False for each of the {n_items:,} items.")
+    return flags
+
+
 def _label_column(table: Table, name: str) -> tuple[str, Table, Any]:
     if (found := table.match(name)) is None:
         remedy = f"Name it with {option('y')}. The columns are {listed(table.names, 20)}."
@@ -116,9 +126,9 @@ def _label_column(table: Table, name: str) -> tuple[str, Table, Any]:
 
 
 class Labelled:
-    """Batches of (X, y, sample_weight, groups) as `Examples`, without the items that have no label.
+    """Batches of (X, y, sample_weight, groups, chosen) as `Examples`, if they have a label.
 
-    The last two may be left off, and any but X may be the name of one of its columns. It can be
+    The last three may be left off, and the middle three may each name a column of X. It can be
     read again, and gives its notes only once.
     """
 
@@ -164,8 +174,9 @@ class Labelled:
     def __iter__(self) -> Iterator[Examples]:
         unlabelled, count, self.n_items = list[int](), 0, 0
         for batch in self._batches:
-            X, y, weights, groups = (*batch, None, None)[:4]
-            self.note(*(table := self._table_of(X)).notes)
+            X, y, weights, groups, chosen = (*batch, None, None, None)[:5]
+            self.note(*(table := with_marks(self._table_of(X))).notes)
+            table = table if chosen is None else table.also_chosen(_flags(chosen, len(table)))
             examples, rows = self._examples(table, y, weights, groups)
             unlabelled, count = [*unlabelled, *rows[:_ROWS_NAMED]][:_ROWS_NAMED], count + len(rows)
             self.n_items += len(table)

@@ -1,14 +1,14 @@
 """Running a fitted model over labelled items, as evaluating and certifying both do."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from polytome.data.labels import distinct_labels
 from polytome.decisions.thresholds import Scores
-from polytome.errors import note
+from polytome.errors import counted, note
 from polytome.model.fitted import Model
 from polytome.model.predictions import Identities
 from polytome.model.scoring import Scoring
@@ -29,6 +29,12 @@ class Scored(NamedTuple):
     units: np.ndarray
     """Items that count as one piece of evidence share a number, in every part."""
 
+    def where(self, kept: np.ndarray) -> Scored:
+        identities = Identities(*(array[kept] for array in self.identities))
+        return Scored(
+            self.examples.where(kept), self.scores.take(kept), identities, self.units[kept]
+        )
+
 
 class ScoredExamples:
     """Gives the readable examples a part at a time."""
@@ -37,12 +43,14 @@ class ScoredExamples:
         self._model = model
         self._labelled = Labelled(map(self._grouped, batches), model.schema.table, model.classes)
         self.scoring = Scoring(model, identify=True, remember=True, progress=progress)
+        self.n_chosen = 0
 
     def _grouped(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
         """The column that held the groups in training holds them here too."""
-        X, y, weights, groups = (*batch, None, None)[:4]
+        X, y, weights, groups, chosen = (*batch, None, None, None)[:5]
         table, column = self._model.schema.table(X), self._model.training.group_column
-        return table, y, weights, table.match(column) if groups is None and column else groups
+        groups = table.match(column) if groups is None and column else groups
+        return table, y, weights, groups, chosen
 
     def _parts(self) -> Iterator[Scored]:
         tagged = ((examples, examples.table) for examples in self._labelled)
@@ -82,3 +90,22 @@ class ScoredExamples:
             if first and self._model.training.repeating_total is None:
                 first = list(self._joining_copies(first))
         yield from itertools.chain(first, parts)
+
+    def fair(self, others: Callable[[Scored], object] | None = None) -> Iterator[Scored]:
+        """Without the items that a model chose, which go to `others`."""
+        for part in self:
+            if (fair := part.examples.table.fair).all():
+                yield part
+                continue
+            self.n_chosen += int((~fair).sum())
+            if others is not None:
+                others(part.where(~fair))
+            if fair.any():
+                yield part.where(fair)
+
+    @property
+    def chosen_notes(self) -> list[str]:
+        said = (
+            f"Left out {counted(self.n_chosen, 'item')} that a model chose, as for being doubtful"
+        )
+        return [f"{said}: only a fair sample can judge."] * bool(self.n_chosen)

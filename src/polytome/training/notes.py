@@ -78,3 +78,18 @@ def class_notes(classes: np.ndarray, counts: np.ndarray, split: Split) -> list[s
         f"These classes look alike, and are kept apart: {listed(names)}."
         for names in look_alikes(classes.tolist())[:5]
     ]
+
+
+def chosen_notes(fair: np.ndarray) -> list[str]:
+    if fair.all():
+        return []
+    if not fair.any():
+        return [
+            "Every item was chosen by a model, as for being doubtful, so none can show how it does "
+            "on ordinary items, and it accepts nothing. Add the first training data, or calibrate "
+            "it on items that were picked at random."
+        ]
+    return [
+        f"{(~fair).sum():,} of the items were chosen by a model, as for being doubtful. They teach "
+        f"this one, but its thresholds and estimates come from the other {fair.sum():,}."
+    ]

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from polytome.data.fingerprints import Census
 from polytome.data.labels import match_labels
+from polytome.decisions.mix import learned_mix
 from polytome.decisions.policy import Policy
 from polytome.decisions.promise import make_promise
 from polytome.errors import InputError
@@ -28,6 +29,7 @@ from polytome.training.encoding import EncodedTable, encode_table
 from polytome.training.examples import Examples
 from polytome.training.notes import (
     blank_code_notes,
+    chosen_notes,
     class_notes,
     leak_notes,
     rare_value_notes,
@@ -109,13 +111,18 @@ def fit(survey: Survey, request: Request, context: FitContext) -> tuple[Model, O
         wrong = probabilities.argmax(axis=1) != labels[scored]
         units = linked_groups(units, stretches(relations.moments[scored], wrong))
     held = OutOfFold(examples.places[scored], labels[scored], probabilities, distances, units)
-    evidence = shuffled_evidence(held, relations.views[scored], mix, seed)
+    fair = examples.table.fair
+    held, judges = held.judged_by(fair[scored]), scored[fair[scored]]
+    if not fair.all():
+        # Choosing items by their looks leaves the probabilities true of the line's own mix.
+        mix = learned_mix(np.bincount(labels[fair], weights[fair], len(mix)), mix) * (mix > 0)
+    evidence = shuffled_evidence(held, relations.views[judges], mix, seed)
     promise = make_promise(evidence, request.policy, classes.tolist())
     # Keep what predicting needs, and a record of the rest.
     ours = labels, data.fingerprints, examples.groups
     census = whole.census if whole else Census(len(classes), data.must_repeat).add(*ours)
     notes += leak_notes(data.values, labels) + rare_value_notes(data.mostly_rare)
-    notes += time_notes(timeline) + blank_code_notes(data.schema)
+    notes += time_notes(timeline) + blank_code_notes(data.schema) + chosen_notes(fair)
     notes += class_notes(classes, census.class_counts, split)
     training = training_record(data, split, blended, evidence, census, notes, seed)
     training = remembering(training, examples, data, census, novelty)

@@ -33,6 +33,17 @@ class OutOfFold:
     novelty: np.ndarray
     units: np.ndarray
     """Items that count as one piece of evidence share a number."""
+    chosen: OutOfFold | None = None
+    """Those of the items that a model chose, which are in none of the arrays above."""
+
+    def _take(self, kept: np.ndarray) -> OutOfFold:
+        arrays = self.rows, self.labels, self.probabilities, self.novelty, self.units
+        return OutOfFold(*(array[kept] for array in arrays))
+
+    def judged_by(self, fair: np.ndarray) -> OutOfFold:
+        if fair.all():
+            return self
+        return dataclasses.replace(self._take(fair), chosen=self._take(~fair))
 
     @property
     def scores(self) -> Scores:

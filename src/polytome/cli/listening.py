@@ -1,27 +1,24 @@
-"""`polytome serve`."""
+"""Putting the service or the labelling page on a port."""
 
 import ipaddress
 import os
 import signal
 import socket
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import uvicorn
 
 from polytome.cli import console
-from polytome.cli.loading import load_classifier
 from polytome.errors import InputError
-from polytome.serve import create_app
 
 _TOKEN_VARIABLE = "POLYTOME_TOKEN"
 _SHORTEST_TOKEN = 16
 _SECONDS_TO_FINISH = 60
 
 
-def run(
-    path: Path, host: str, port: int, doubtful: Path | None, megabytes: float, **reading: Any
-) -> None:
+def listen(app_for: Callable[[str | None], Any], host: str, port: int, greeting: str) -> None:
+    """`app_for` takes the token, and `greeting` has a place for the address."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:
@@ -35,7 +32,7 @@ def run(
     if token is not None and not (len(token) >= _SHORTEST_TOKEN and token.isascii()):
         raise InputError(f"{_TOKEN_VARIABLE} must be {_SHORTEST_TOKEN} or more ASCII characters.")
     # The port opens only once the model is warm.
-    app = create_app(load_classifier(path), token, doubtful, round(megabytes * 1e6), **reading)
+    app = app_for(token)
     try:
         listener = socket.create_server(address, family=family)
     except OSError as error:
@@ -43,7 +40,7 @@ def run(
     # Accepted connections inherit this. Without it, each answer waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     shown = f"[{host}]" if ":" in host else host
-    console.say(f"Serving on http://{shown}:{listener.getsockname()[1]}")
+    console.say(greeting.format(f"http://{shown}:{listener.getsockname()[1]}"))
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH
     )

@@ -1,0 +1,118 @@
+"""The whole fit, in a process of its own, so that the page's figures are the saved model's."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from polytome.data.options import ReadOptions
+from polytome.data.paths import are_images, read_labelled
+from polytome.decisions.intervals import Interval
+from polytome.decisions.policy import SETTINGS, Policy
+from polytome.errors import InputError, listed
+from polytome.estimators.columns import as_names
+from polytome.estimators.images import ImageClassifier
+from polytome.estimators.persistence import load
+from polytome.estimators.tables import Classifier
+from polytome.report.evaluation import held_out_findings
+from polytome.runtime.context import FitContext
+from polytome.training.examples import Labelled
+from polytome.training.streaming import Survey
+
+_COLUMN_PARAMETERS = ("ignore", "categorical", "use", "text", "image")
+
+
+@dataclass(frozen=True)
+class Refit:
+    """What stays the same from one fit to the next."""
+
+    model: Path | None = None
+    """Whose settings are kept."""
+    training: Sequence[Path] = ()
+    options: ReadOptions = field(default_factory=ReadOptions)
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def check(self) -> None:
+        """Now, rather than at the first fit."""
+        if self.training:
+            are_images(self.training)
+        if strangers := self.parameters.keys() - ImageClassifier().get_params().keys():
+            raise InputError(f"There is no setting {listed(strangers)}.")
+        limits = {n: v for n, v in self.parameters.items() if n in SETTINGS and isinstance(v, Real)}
+        Policy().changed([], np.zeros(0), **limits)
+
+
+@dataclass(frozen=True)
+class Figures:
+    items: int = 0
+    """That could judge. With none, there is no figure."""
+    accepted: float = 0
+    accepted_interval: Interval | None = None
+    error: float | None = None
+    """Among the accepted."""
+    error_interval: Interval | None = None
+    accuracy: float = 0
+    accuracy_interval: Interval | None = None
+    limit: float = 1
+    advice: tuple[str, ...] = ()
+    suspects: tuple[tuple[int | str, str, float], ...] = ()
+    """Each one's row number or file, with the class that it seems to be and its probability."""
+
+
+def start_worker() -> None:
+    def end_with_the_page() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(0)
+
+    threading.Thread(target=end_with_the_page, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings.simplefilter("ignore")
+
+
+def refit(how: Refit, labels: Path, output: Path, has_photos: bool) -> Figures:
+    tables = list(read_labelled([labels, *how.training], how.options, True))
+    # The service keeps only the columns that were sent to it, which may be more or fewer.
+    targets = [table.label_column or table.find(tables[0].label_column or "") for table in tables]
+    tables = [
+        own.without(
+            [
+                n
+                for n in own.names
+                if n != target and not all(t.match(n) or n in t.photos for t in tables)
+            ]
+        )
+        for own, target in zip(tables, targets, strict=True)
+    ]
+    fresh = (ImageClassifier if has_photos else Classifier)(random_state=0)
+    estimator = (fresh if how.model is None else clone(load(how.model))).set_params(
+        **how.parameters
+    )
+    for name in _COLUMN_PARAMETERS:
+        names = as_names(getattr(estimator, name))
+        present = [each for each in names if not isinstance(each, str) or tables[0].match(each)]
+        estimator.set_params(**{name: present or None})
+    survey = Survey.in_memory(Labelled(list(zip(tables, targets, strict=True)), estimator.table_of))
+    estimator.fit_survey(survey, FitContext()).save(output)
+    model, held = estimator.fitted_, estimator.out_of_fold_
+    if not len(held.rows):
+        return Figures()
+    findings = held_out_findings(model, held, survey.sample.items_at)
+    m, ends = findings.metrics, findings.metrics.intervals
+    return Figures(
+        m.items,
+        *(m.accepted, ends["accepted"]),
+        *(m.accepted_error, ends["accepted_error"]),
+        *(m.accuracy, ends["accuracy"]),
+        model.promise.max_error,
+        model.promise.error_notes,
+        tuple((case.item, case.prediction, case.confidence) for case in findings.suspects),
+    )

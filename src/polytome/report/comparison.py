@@ -1,0 +1,284 @@
+"""Two models on the same labelled items."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polytome.data.labels import distinct_labels, match_labels
+from polytome.data.levels import Levels
+from polytome.decisions.costs import cost_matrix
+from polytome.decisions.differences import Difference, Verdict, paired, verdict
+from polytome.decisions.policy import percent
+from polytome.decisions.thresholds import ACCEPT
+from polytome.errors import InputError, counted, listed, note
+from polytome.inputs.photo import photo_levels
+from polytome.model.display import card
+from polytome.model.fitted import Model, as_model
+from polytome.model.prices import price_list
+from polytome.model.wording import amount
+from polytome.runtime.context import Progress
+from polytome.training.fresh import ScoredExamples
+from polytome.training.overlap import Overlap
+from polytome.training.splits import linked_groups
+
+_LEAST_PROBABILITY = 1e-4
+"""Otherwise a class that one model lacks would have an endless log loss."""
+_SLIGHT_SHARE, _SLIGHT_ERROR, _SLIGHT_ACCEPTED = 0.05, 0.002, 0.05
+_CLOSE_ERROR, _CLOSE_ACCEPTED = 0.02, 0.15
+"""Models are about the same only if the new one cannot well be worse by more than these."""
+_TITLES = {
+    "error": "Wrong answers",
+    "log_loss": "Log loss (lower is better)",
+    "accepted": "Sorted alone",
+    "cost": "Cost for each item",
+}
+
+
+class _Answers(NamedTuple):
+    """One model's, for the items that it could read."""
+
+    places: np.ndarray
+    items: np.ndarray
+    photos: np.ndarray
+    labels: np.ndarray
+    said: np.ndarray
+    right: np.ndarray
+    losses: np.ndarray
+    accepted: np.ndarray
+    units: np.ndarray
+    is_old: np.ndarray
+
+    def take(self, rows: np.ndarray) -> _Answers:
+        return _Answers(*(array[rows] for array in self))
+
+
+@dataclass(frozen=True)
+class Change:
+    item: int | str
+    """The row number or the file name."""
+    label: str
+    old: str
+    new: str
+    accepted_wrongly: bool
+    """Whether the model that got it wrong would have sorted it alone."""
+    photo: Any
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    items: int
+    differences: dict[str, Difference]
+    mended: list[Change]
+    broken: list[Change]
+    notes: tuple[str, ...]
+    levels: Levels | None
+    """For showing photos that are not 8-bit."""
+
+    @property
+    def passes(self) -> bool:
+        """Whether the new model is shown to be at least about as good."""
+        return self.verdict in (Verdict.BETTER, Verdict.SAME)
+
+    @property
+    def headline(self) -> str:
+        if self.verdict is Verdict.TOO_FEW:
+            return "There are too few items to tell which model is better."
+        return f"The new model is {self.verdict}."
+
+    @property
+    def basis(self) -> str:
+        return (
+            f"Of {counted(self.items, 'item')}, the new model mends {len(self.mended):,} that the "
+            f"old one got wrong, and breaks {len(self.broken):,} that it got right."
+        )
+
+    def rows(self) -> list[tuple[str, ...]]:
+        """A header, and each measure as text."""
+        rows: list[tuple[str, ...]] = [("", "Old", "New", "Change", "95% interval")]
+        for name, own in self.differences.items():
+            is_share = name in ("error", "accepted")
+            value: Callable[[float], str] = percent if is_share else amount
+            change, *ends = (
+                f"{100 * x:+.1f}" if is_share else f"{x:+.3g}" for x in (own.change, *own.interval)
+            )
+            ending = change + " points" * is_share, " to ".join(ends)
+            rows.append((_TITLES[name], value(own.old), value(own.new), *ending))
+        return rows
+
+    def as_json(self) -> dict[str, Any]:
+        def changes(some: list[Change]) -> list[dict[str, Any]]:
+            return [{k: v for k, v in vars(each).items() if k != "photo"} for each in some]
+
+        return {
+            "verdict": self.verdict,
+            "passes": self.passes,
+            "summary": " ".join([self.headline, *self.reasons]),
+            "items": self.items,
+            **{
+                name: {"old": d.old, "new": d.new, "change": d.change, "interval": d.interval}
+                for name, d in self.differences.items()
+            },
+            "mended": changes(self.mended),
+            "broken": changes(self.broken),
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        return " ".join([self.headline, *self.reasons, self.basis])
+
+    def _repr_html_(self) -> str:
+        header, *rows = self.rows()
+        return card(self.headline, (*self.reasons, self.basis), {header: rows}, self.notes)
+
+
+def _answers(model: Model, scored: ScoredExamples, which: str) -> tuple[_Answers, list[str]]:
+    overlap, parts, names = Overlap(model), [], model.classes.astype(str).astype(object)
+    for part in scored.fair():
+        table, labels = part.examples.table, part.examples.labels
+        answers = model.promise.thresholds.decide(part.scores)
+        codes, photos = match_labels(labels, model.classes), np.full(len(table), None, object)
+        for images in list(table.photos.values())[:1]:
+            photos = np.fromiter(images.items, object)
+        truth = answers.probabilities[np.arange(len(codes)), codes] * (codes >= 0)
+        about = part.examples.places, table.item_names[1], photos, labels
+        said = names[answers.prediction], answers.prediction == codes
+        losses = -np.log(np.maximum(truth, _LEAST_PROBABILITY))
+        rest = answers.decision == ACCEPT, part.units, overlap.add(part)
+        parts.append((*about, *said, losses, *rest, part.identities.fingerprints))
+    if not parts:
+        cause = " ".join(scored.chosen_notes) or "None of the items can be read."
+        raise InputError(f"{cause} Nothing is left to compare on. Label some fresh items.")
+    *arrays, kinds, fingerprints = map(np.concatenate, zip(*parts, strict=True))
+    if cause := overlap.inseparable:
+        raise InputError(f"For the {which} model: {cause} Compare on fresh items alone.")
+    found = _Answers(*arrays, overlap.old(kinds, fingerprints))  # type: ignore[call-arg]
+    notes = overlap.sentences("and so are left out.") + scored.scoring.remarks.notes
+    if len(lacked := np.unique(found.labels[match_labels(found.labels, model.classes) < 0])):
+        notes.append(f"It lacks {listed(lacked)}, so those items count as its errors.")
+    return found, [f"The {which} model: {each}" for each in notes]
+
+
+def _costs(models: tuple[Model, Model], both: list[_Answers], prices: Any) -> list[np.ndarray]:
+    """By one list of prices. A class that it lacks costs the most that any class does."""
+    if prices is not None:
+        named = [*(model.classes for model in models), both[0].labels]
+        classes = distinct_labels(np.concatenate([own.astype(str) for own in named]))[0]
+        matrix = cost_matrix(price_list(prices), classes.tolist())
+    elif priced := [model for model in models if model.policy.costs is not None]:
+        classes, matrix = priced[-1].classes, priced[-1].policy.costs  # type: ignore[assignment]
+    else:
+        return []
+    n, matrix = len(classes), np.vstack([matrix, matrix.max(axis=0)])
+    wrong, look = np.column_stack([matrix[:, :n], matrix[:, :n].max(axis=1)]), matrix[:, -1]
+
+    def costs(own: _Answers) -> np.ndarray:
+        labels, said = (match_labels(each, classes) for each in (own.labels, own.said))
+        paid = np.where(own.right & (labels < 0), 0, wrong[labels, said])
+        return np.where(own.accepted | (matrix.shape[1] == n), paid, look[labels])
+
+    return list(map(costs, both))
+
+
+def _differences(old: _Answers, new: _Answers, costs: list[np.ndarray]) -> dict[str, Difference]:
+    def slight(values: np.ndarray) -> float:
+        return _SLIGHT_SHARE * float(np.abs(values).mean())
+
+    measures = {
+        "error": (~old.right, ~new.right, max(slight(~old.right), _SLIGHT_ERROR), 1.0),
+        "log_loss": (old.losses, new.losses, slight(old.losses + 0.02), 1.0),
+        "accepted": (old.accepted, new.accepted, _SLIGHT_ACCEPTED, 1.0),
+    }
+    if costs:
+        measures["cost"] = costs[0], costs[1], slight(costs[0]), float(np.ptp(costs))
+    units = linked_groups(old.units, new.units)
+    return {
+        name: paired(before, after, units, margin, scale, len(measures))
+        for name, (before, after, margin, scale) in measures.items()
+    }
+
+
+def _judged(
+    models: tuple[Model, Model], both: list[_Answers], differences: dict[str, Difference]
+) -> tuple[Verdict, list[str]]:
+    gains = {name: -each.direction for name, each in differences.items()}
+    gains["accepted"] *= -1
+    # Sorting more is no gain if it comes of a looser limit.
+    bolder, limit = both[gains["accepted"] > 0], min(m.promise.max_error for m in models)
+    is_reckless = (bolder.accepted & ~bolder.right).sum() > limit * bolder.accepted.sum()
+    remarks = []
+    if gains["accepted"] and is_reckless:
+        which, gains["accepted"] = "new" if bolder is both[1] else "old", -gains["accepted"]
+        remarks.append(
+            f"The {which} model sorts more alone, but over {percent(limit)} of those are wrong, "
+            "which counts against it."
+        )
+    words = {
+        "error": ("It makes fewer mistakes.", "It makes more mistakes."),
+        "log_loss": ("Its probabilities are better.", "Its probabilities are worse."),
+        "accepted": ("It sorts more alone.", "It sorts less alone."),
+        "cost": ("It costs less.", "It costs more."),
+    }
+    said = [
+        words[name][gain < 0]
+        for name, gain in gains.items()
+        if gain and not (remarks and name == "accepted")
+    ]
+    is_close = (
+        differences["error"].interval[1] < _CLOSE_ERROR
+        and differences["accepted"].interval[0] > -_CLOSE_ACCEPTED
+    )
+    found = verdict(list(gains.values()), is_close)
+    if found is Verdict.TOO_FEW:
+        said.append("Label more items at random, and compare again.")
+    return found, said + remarks
+
+
+def _changes(old: _Answers, new: _Answers, wrong: _Answers, right: _Answers) -> list[Change]:
+    """Those that were sorted wrongly come first, and then the surest mistakes."""
+    rows = np.flatnonzero(right.right & ~wrong.right)
+    rows = rows[np.lexsort((-wrong.losses[rows], ~wrong.accepted[rows]))]
+    fields = old.items, old.labels.astype(str), old.said, new.said, wrong.accepted, old.photos
+    return [Change(*each) for each in zip(*(f[rows].tolist() for f in fields), strict=True)]
+
+
+def compare_batches(
+    old: Any,
+    new: Any,
+    batches: Callable[[Model], Iterable[tuple[Any, ...]]],
+    progress: Progress | None = None,
+    costs: Any = None,
+) -> Comparison:
+    """`batches` gives the same items for each model, as `evaluate_batches` takes them."""
+    models, both, notes = (as_model(old), as_model(new)), [], []
+    for model, which in zip(models, ("old", "new"), strict=True):
+        scored = ScoredExamples(model, batches(model), progress)
+        answers, said = _answers(model, scored, which)
+        both.append(answers.take(~answers.is_old))
+        notes += said + scored.chosen_notes
+    shared = np.intersect1d(both[0].places, both[1].places, return_indices=True)[1:]
+    before, after = both = [own.take(rows) for own, rows in zip(both, shared, strict=True)]
+    if not len(before.places):
+        raise InputError(
+            "Each of these items trained one of the models, so none can judge them. Compare on "
+            "fresh items."
+        )
+    differences = _differences(before, after, _costs(models, both, costs))
+    found, reasons = _judged(models, both, differences)
+    changes = _changes(before, after, before, after), _changes(before, after, after, before)
+    note(*(notes := list(dict.fromkeys(notes))))
+    rest = tuple(notes), photo_levels(models[1].schema.columns)
+    return Comparison(found, tuple(reasons), len(before.places), differences, *changes, *rest)
+
+
+def compare(
+    old: Any, new: Any, X: Any, y: Any, groups: Any = None, costs: Any = None
+) -> Comparison:
+    """Score two fitted classifiers on the labelled items that neither trained on.
+
+    Each decides by its own policy. `costs` prices both; by default, the new model's prices do.
+    """
+    return compare_batches(old, new, lambda _: [(X, y, None, groups)], costs=costs)
