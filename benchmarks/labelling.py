@@ -4,12 +4,12 @@ import numpy as np
 
 from benchmarks.harness import print_table
 
-# The random labels that every way starts from, and n.
+# The random labels that every way starts from; and n, which is a fifth of the pile, or 2,000.
 PILES = {
-    "images/shop-fruit": (20, 100),
-    "images/coffee_leaves": (20, 200),
-    "tables/letter": (100, 1000),
-    "field-tables/banking77": (200, 1000),
+    "images/shop-fruit": (20, 80),
+    "images/coffee_leaves": (20, 120),
+    "tables/letter": (80, 2000),
+    "field-tables/banking77": (160, 2000),
 }
 COMPARED, SIZES = ("satellite", "winequality"), (50, 200, 1000)
 

@@ -18,6 +18,7 @@ from polytome.labelling.refitting import Refit, refit
 from polytome.labelling.session import PAGE_ITEMS, Session
 from polytome.report import compare, evaluate
 
+_MANY_LABELS = 1000
 _RARE_SHARE, _MOST_SEARCHED, _RARE_CLASSES = 0.01, 400, 4
 
 
@@ -56,12 +57,14 @@ class Pile:
     def random(self, n=PAGE_ITEMS):
         return list(itertools.islice(self.session.labels.drawn(), n))
 
-    def suggested(self):
+    def suggested(self, n=PAGE_ITEMS):
         self.session.propose()
-        return self.session.proposals.rows[:PAGE_ITEMS]
+        return self.session.proposals.rows[:n]
 
-    def page(self):
-        """It is chosen before the last page has been learned from, as the page never waits."""
+    def page(self, n):
+        """The last is chosen before the others have been learned from, as the page never waits."""
+        for _ in range(n // PAGE_ITEMS - 1):
+            self.answer(self.session.next_rows())
         rows = self.session.next_rows()
         self.session.propose()
         return rows
@@ -80,8 +83,9 @@ class Pile:
         return others.rows[np.argsort(first - second)[:n]].tolist()
 
     def label_up_to(self, n, strategy):
+        step = PAGE_ITEMS * (1 if n < _MANY_LABELS else 4)
         while len(self.session.labels.records) < n:
-            self.answer(getattr(self, strategy)())
+            self.answer(getattr(self, strategy)(step))
 
     def fitted(self):
         """The saved model on the test items, and whether each of the page's intervals holds."""

@@ -16,7 +16,7 @@ def places(X):
 
 def test_guesses_rank_the_classes_as_scikit_learns_gaussian_process_does(random):
     X, others, y = random.normal(size=(200, 2)), random.normal(size=(64, 2)), np.arange(200) % 3
-    recipe = GuessRecipe((0.7,), (0.05,))
+    recipe = GuessRecipe(0.7, 0.05)
     found = guess(places(X), y, np.zeros((200, 3)), places(others), np.zeros((64, 3)), recipe)
     distances = np.linalg.norm(np.vstack([X, others])[:, None] - X[None], axis=2)
     theirs = GaussianProcessRegressor(
@@ -37,7 +37,7 @@ def test_suggestions_are_doubtful_varied_new_and_find_an_unseen_class():
     picks = model.suggest(pile, 20)
     assert len(set(picks)) == 20
     assert picks.max() < 2030
-    assert 1 <= (picks < 20).sum() <= 3
+    assert picks[:4].min() < 20
     assert (picks >= 2000).sum() <= 1
     assert np.median(model.predict_proba(pile.iloc[picks]).max(axis=1)) < 0.7
     assert sorted(model.suggest(pile[:3], 10)) == [0, 1, 2]

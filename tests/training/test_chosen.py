@@ -19,10 +19,10 @@ def quick(**settings):
 
 
 def test_hard_cases_leave_the_share_that_is_accepted_and_can_be_suspects():
-    train, pile, fresh = (fruit_frame(n, s, spread=3) for s, n in enumerate((200, 5000, 3000)))
+    train, pile, fresh = (fruit_frame(n, s, spread=3) for s, n in enumerate((800, 9000, 3000)))
     old = quick().fit(train, "label")
-    hard = pile.iloc[np.argsort(old.predict_proba(pile).max(axis=1))[:150]]
-    both, chosen = pd.concat([train, hard]), np.arange(350) >= 200
+    hard = pile.iloc[np.argsort(old.predict_proba(pile).max(axis=1))[:400]]
+    both, chosen = pd.concat([train, hard]), np.arange(1200) >= 800
     both.iloc[-1] = [190, 20, "Côte", True, "lime"]
     new, naive = quick().fit(both, "label", chosen=chosen), quick().fit(both, "label")
     before, after = ((m.decide(fresh) == "accept").mean() for m in (old, new))
@@ -30,10 +30,10 @@ def test_hard_cases_leave_the_share_that_is_accepted_and_can_be_suspects():
     accuracy = new.score(fresh, "label")
     assert new.fitted_.training.accuracy == pytest.approx(accuracy, abs=0.05)
     assert naive.fitted_.training.accuracy < accuracy - 0.1
-    assert new.out_of_fold_.rows.tolist() == list(range(200))
+    assert new.out_of_fold_.rows.tolist() == list(range(800))
     findings = out_of_fold(new, both)
-    assert findings.metrics.items == 200
-    assert 350 in [case.item for case in findings.suspects]
+    assert findings.metrics.items == 800
+    assert 1200 in [case.item for case in findings.suspects]
 
 
 def test_with_only_hard_cases_nothing_is_promised_or_certified(fruit, fruit_model):

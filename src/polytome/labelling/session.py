@@ -75,8 +75,13 @@ class Session:
         names = [] if self._model is None else self._model.classes.astype(str).tolist()
         drawn = list(itertools.islice(self.labels.drawn(), _PAGES_AHEAD * PAGE_ITEMS))
         self.proposals = propose(pool, records, names, _PAGES_AHEAD * PAGE_ITEMS, drawn)
-        self.groups = groups(pool, records)
+        if has_grown or len(self.open_groups()) <= len(self.groups) // 2:
+            self.groups = groups(pool, records)
         return True
+
+    def open_groups(self) -> list[list[int]]:
+        """Those that nobody has begun to name."""
+        return [own for own in self.groups if self.labels.records.keys().isdisjoint(own)]
 
     def train(self) -> bool:
         saves, records = self.trainer.is_asked_to_save, self.labels.records

@@ -39,8 +39,7 @@ def page(session: Session, view: str, only: str, start: int) -> dict[str, Any]:
     """`only` is the answer that the view of labelled items keeps to, if any."""
     records, guesses = session.labels.records, session.proposals.guesses
     if view == "groups":
-        found = ([row for row in own if row not in records] for own in session.groups)
-        return {"groups": [_items(session, own, {}) for own in found if own]}
+        return {"groups": [_items(session, own, {}) for own in session.open_groups()]}
     if view == "suspects":
         rows = list(guesses := session.suspects())
     elif view == "labelled":
@@ -72,7 +71,7 @@ def state(session: Session) -> dict[str, Any]:
         "random_skipped": sum(each.answer == SKIPPED for each in fair),
         "random_foreign": sum(each.answer == NO_CLASS for each in fair),
         "guessing": bool(session.proposals.guesses),
-        "grouped": bool(session.groups),
+        "grouped": bool(session.open_groups()),
         "suspects": len(session.suspects()),
         "figures": figures,
         "fitting": trainer.is_fitting or trainer.is_behind(records),
