@@ -15,7 +15,7 @@ _FLAGS = {
         *(*_READING, "missing", "ignore", "categorical", "use", "keep", "folds", "epochs"),
         *("features", "backbone", "image_size", "time_limit", "max_error", "coverage"),
         *("unknown_rate", "max_miss", "costs", "class_mix", "text", "time", "text_encoder"),
-        *("image", "region"),
+        *("image", "region", "training"),
     )
 } | {
     "y": "target",

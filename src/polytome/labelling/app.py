@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from polytome.data.images import ImageFormat, as_jpeg, read_image
 from polytome.data.levels import SIXTEEN_BITS
 from polytome.data.options import ReadOptions
-from polytome.errors import InputError, for_command_line
+from polytome.errors import InputError, for_command_line, note, option
 from polytome.estimators.columns import as_names
 from polytome.inputs.photo import photo_levels
 from polytome.labelling import views
@@ -68,6 +68,11 @@ def open_session(
     if model is not None:
         model.schema.check_source(pile.only_photos, data)
         model.schema.locate(one)
+        if not how.training:
+            note(
+                "A model that this page saves will learn from its own labels alone. To add the "
+                f"earlier model's data, name it with {option('training')}."
+            )
     labels = Labels(output, pile, [] if model is None else model.classes.astype(str).tolist())
     refit = Refit(how.model, how.training, pile.options, how.parameters)
     return Session(labels, Trainer(refit, output), model, text)

@@ -38,6 +38,8 @@ class Described(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Described]) -> Described:
+        if len(parts) == 1:
+            return parts[0]
         rows, places, priors = zip(*parts, strict=True)
         return cls(np.concatenate(rows), Places.joined(places), np.concatenate(priors))
 

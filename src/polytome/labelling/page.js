@@ -4,7 +4,7 @@ const make = (tag, properties = {}, ...children) => {
   element.append(...children.filter(child => child !== false));
   return element;
 };
-const percent = share => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+const percent = share => `${Number((100 * share).toFixed(share < 0.1 ? 1 : 0))}%`;
 const counted = (n, thing) => `${n.toLocaleString("en")} ${thing}${n === 1 ? "" : "s"}`;
 
 const SKIPPED = "skipped", FOREIGN = "not one of these", POLL_MS = 1000, MOST_UNDONE = 60;
@@ -102,7 +102,7 @@ function card(item, index) {
   return make(
     "div", { className: "card", role: "option", ariaSelected: page.picked.includes(index), onclick },
     ...content(item),
-    make("div", { className: `answer ${kind}` }, make("bdi", {}, answer?.label || answer?.instead || "?"), !!isGuess && make("small", {}, `guess ${percent(item.confidence)}`)),
+    make("div", { className: `answer ${kind}` }, make("bdi", {}, answer?.label || answer?.instead || "?"), !!isGuess && make("small", {}, `${percent(item.confidence)} sure`)),
     page.view === "suspects" && make("div", { className: "rival" }, "Looks like ", make("bdi", {}, item.guess)),
   );
 }

@@ -96,12 +96,14 @@ def _photo_frame(data: Path, folder: Path, from_folders: bool) -> pl.DataFrame:
 
     def given(path: Path) -> str:
         first, *rest = path.relative_to(data).parts or [""]
-        return first if from_folders and rest and first not in DOUBTFUL_FOLDERS.values() else ""
+        return first if rest and first not in DOUBTFUL_FOLDERS.values() else ""
 
     # Once for each folder, as resolving 50,000 paths takes seconds.
     starts = {parent: _from(folder, parent / "_") for parent in {path.parent for path in paths}}
     names = [f"{(starts[path.parent] or '')[:-1]}{path.name}" for path in paths]
-    labels = cells.as_text(pl.Series([*map(given, paths)], dtype=pl.String))
+    labels = cells.as_text(
+        pl.Series([given(path) if from_folders else "" for path in paths], dtype=pl.String)
+    )
     return pl.DataFrame(
         {FILE: names, ITEM: names, _GIVEN: labels, _CHOSEN: chosen_photos(paths, [data])}
     )

@@ -1,10 +1,5 @@
-"""The whole fit, in a process of its own, so that the page's figures are the saved model's."""
+"""The whole fit, so that the page's figures are the saved model's."""
 
-import multiprocessing
-import os
-import signal
-import threading
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -66,16 +61,6 @@ class Figures:
     advice: tuple[str, ...] = ()
     suspects: tuple[tuple[int | str, str, float], ...] = ()
     """Each one's row number or file, with the class that it seems to be and its probability."""
-
-
-def start_worker() -> None:
-    def end_with_the_page() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(0)
-
-    threading.Thread(target=end_with_the_page, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    warnings.simplefilter("ignore")
 
 
 def refit(how: Refit, labels: Path, output: Path, has_photos: bool) -> Figures:

@@ -20,7 +20,7 @@ _MOST_DESCRIBED, _MOST_CELLS = 100_000, 2**26
 """A random sample of a larger pile has enough of everything that is worth labelling."""
 _PHOTOS_TO_GROUP = 64
 _GROWTH_TO_PROPOSE = 1.25
-_SECONDS_IDLE = 1.0
+_SECONDS_IDLE, _SECONDS_TO_STOP = 1.0, 10.0
 _LOG = logging.getLogger("polytome")
 
 
@@ -72,6 +72,7 @@ class Session:
         if not size or is_early or not (has_grown or records is not old_records):
             return False
         self._proposed, pool = (records, size), Described.joined(parts)
+        self.parts[: len(parts)] = [pool]
         names = [] if self._model is None else self._model.classes.astype(str).tolist()
         drawn = list(itertools.islice(self.labels.drawn(), _PAGES_AHEAD * PAGE_ITEMS))
         self.proposals = propose(pool, records, names, _PAGES_AHEAD * PAGE_ITEMS, drawn)
@@ -119,7 +120,7 @@ class Session:
         self.wake()
         self.trainer.close()
         for thread in self._threads:
-            thread.join()
+            thread.join(_SECONDS_TO_STOP)
 
     def next_rows(self, n_random: int = RANDOM_ON_A_PAGE) -> list[int]:
         """Random items also fill the page, for as long as there are no suggestions."""
