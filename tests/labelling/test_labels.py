@@ -110,7 +110,7 @@ def test_other_files_and_other_runs_are_left_alone(rows):
     ):
         create_app("pile.csv", "labels.csv")
     notes_frame(9, 0).to_csv("notes.csv", index=False)
-    with pytest.raises(polytome.InputError, match="has the columns"):
+    with pytest.raises(polytome.InputError, match="labels of other data"):
         create_app("notes.csv", "labels.csv")
 
 
@@ -173,3 +173,27 @@ def test_a_doubtful_folder_starts_from_the_model_and_joins_its_training_folders(
     cli("fit", "train", "labels.csv", "-o", "m", "--features", "colour", "--model", "gp")
     model = polytome.load("m").fitted_
     assert (model.training.class_counts.sum(), len(model.evidence)) == (42, 30)
+
+
+def test_a_later_run_finds_the_labels_column_and_refuses_another(rows):
+    rows.rename(columns={"label": "kind"}).assign(kind=["lime"] * 3 + [""] * 197).to_csv(
+        "pile.csv", index=False
+    )
+    open_session(Path("pile.csv"), Path("labels.csv"), Refit(), "kind")
+    labels = opened().labels
+    assert (len(labels.pile), labels.pile.label, labels.counts) == (200, "kind", {"lime": 3})
+    with pytest.raises(polytome.InputError, match="differ in the columns 'kind'"):
+        open_session(Path("pile.csv"), Path("labels.csv"), Refit(), "label")
+
+
+def test_row_numbers_stay_out_of_a_model_of_a_few_rows_or_of_repeated_ones(rows):
+    def inputs(X):
+        model = polytome.Classifier(families=["linear"]).fit(X, "label")
+        return [each.name for each in model.schema_.columns]
+
+    (rows := rows.assign(sample=range(200))).drop(columns="label").to_csv("pile.csv", index=False)
+    answer(session := opened(), rows["label"], session.next_rows())
+    assert "sample" in saved()
+    assert "sample" not in inputs(polytome.read("labels.csv"))
+    again = rows[:30].assign(hue=50.0, polytome_picked="chosen")
+    assert "sample" not in inputs(pd.concat([rows, again]))

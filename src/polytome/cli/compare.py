@@ -1,12 +1,15 @@
 """`polytome compare`."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from polytome.cli import console
 from polytome.cli.loading import LabelledPaths, load_classifier
 from polytome.decisions.differences import Verdict
 from polytome.errors import listed
+from polytome.model.fitted import Model
 from polytome.report.comparison import Change, compare_batches
 
 _NAMED = 5
@@ -17,7 +20,9 @@ def _say_changes(title: str, changes: list[Change]) -> None:
     if changes:
         console.say(f"\n{title}{f', the first {_NAMED}' * (len(changes) > _NAMED)}:")
         rows = [(each.item, each.label, each.old, each.new) for each in changes[:_NAMED]]
-        console.say_table([("Item", "Label", "Old", "New"), *rows])
+        console.say_table(
+            [("File" if isinstance(changes[0].item, str) else "Row", "Label", "Old", "New"), *rows]
+        )
 
 
 def run(
@@ -31,10 +36,14 @@ def run(
     """Returns the exit status."""
     models = load_classifier(old), load_classifier(new)
     target = data.target or models[1].target or models[0].target
+
+    def batches(model: Model) -> Iterator[tuple[Any, ...]]:
+        for table, *rest in dataclasses.replace(data, model=model, target=target):
+            # How the file was read is said once.
+            yield table if model is models[0] else dataclasses.replace(table, notes=()), *rest
+
     with console.progress() as progress:
-        found = compare_batches(
-            *models, lambda m: dataclasses.replace(data, model=m, target=target), progress, costs
-        )
+        found = compare_batches(*models, batches, progress, costs)
     if report is not None:
         from polytome.report.page import write_comparison
 

@@ -21,7 +21,7 @@ SORTED_RECORD = ".polytome-sorted"
 RECORD_COLUMNS = PICKED, GUESS, ANSWER, ITEM = tuple(
     f"polytome_{name}" for name in ("picked", "guess", "answer", "item")
 )
-"""They follow the label, and no model reads them."""
+"""They follow the label, and no model reads them. Row numbers stand between the last two."""
 RANDOM, GIVEN, CHOSEN = "random", "given", "chosen"
 NO_CLASS = "not one of these"
 
@@ -57,6 +57,9 @@ def without_records(table: Table) -> Table:
     if PICKED not in table.columns:
         return table
     is_fair = cells.as_text(table.columns[PICKED]).is_in(["", RANDOM, GIVEN]).to_numpy()
+    if {ANSWER, ITEM} <= set(names := table.names):
+        numbering = tuple(names[names.index(ANSWER) + 1 : names.index(ITEM)])
+        table = dataclasses.replace(table, numbering=numbering)
     return table.without(RECORD_COLUMNS).also_chosen(~is_fair)
 
 

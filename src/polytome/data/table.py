@@ -51,6 +51,8 @@ class Table:
     """For each row, the folder of its file, from which the paths of its photos start."""
     chosen: np.ndarray | None = None
     """Whether a model chose each item, as for being doubtful, and chance did not."""
+    numbering: tuple[str, ...] = ()
+    """Columns that only numbered the rows of a larger table, which these few no longer show."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -209,6 +211,7 @@ def joined(tables: Sequence[Table]) -> Table:
         first,
         photos=photos,
         folders=None if first.folders is None else np.concatenate(folders),
+        numbering=tuple(name for table in tables for name in table.numbering),
         chosen=~np.concatenate([table.fair for table in tables]),
         columns=columns,
         rows=np.concatenate([table.rows for table in tables]),

@@ -54,8 +54,9 @@ def paired(
     imagined = _IMAGINED_ITEMS * (scale * len(old) / len(totals)) ** 2
     deviation = np.sqrt(totals @ totals * len(totals) / freedom + imagined) / len(old)
     reach = stdtrit(freedom, 1 - _RISK / 2 / among) * deviation
-    ends = float(changes.mean() - reach), float(changes.mean() + reach)
-    return Difference(float(old.mean()), float(new.mean()), ends, slight)
+    most = 1 if old.dtype == bool else np.inf
+    low, high = (changes.mean() + np.array([-reach, reach])).clip(-most, most).tolist()
+    return Difference(float(old.mean()), float(new.mean()), (low, high), slight)
 
 
 def verdict(gains: Sequence[int], is_close: bool) -> Verdict:

@@ -62,16 +62,19 @@ class ColumnChoices:
 
 def is_row_id(column: Column) -> bool:
     """Whether a column only numbers the rows. In a file sorted by class it gives the label away."""
-    if column.name in (INDEX_NAME, "__index_level_0__"):
+    if column.name in (INDEX_NAME, "__index_level_0__", *column.table.numbering):
         return True
     if len(column) < 10 or (values := column.plain_numbers) is None:
         return False
+    # A hard case may be an earlier item that was measured again.
+    if (fair := column.table.fair).sum() >= 10:
+        values = values[fair]
     # The first rows settle it for most columns.
     for some in (values[:100], values):
         if not np.isfinite(some).all() or (some % 1).any() or len(np.unique(some)) < len(some):
             return False
     # Measurements that fill their range so densely would repeat.
-    span = max(len(values), np.ptp(column.table.rows) + 1)
+    span = max(len(column), np.ptp(column.table.rows) + 1)
     dense = np.ptp(values) < (2 if len(values) >= 30 else 1) * span
     return bool(dense or ID_NAME.search(column.name))
 

@@ -1,6 +1,7 @@
 """The page's routes."""
 
 import contextlib
+import dataclasses
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from importlib import resources
@@ -18,7 +19,9 @@ from polytome.data.options import ReadOptions
 from polytome.errors import InputError, for_command_line, note, option
 from polytome.estimators.columns import as_names
 from polytome.inputs.photo import photo_levels
+from polytome.inputs.recognition import ROW_ID
 from polytome.labelling import views
+from polytome.labelling.label_file import label_column
 from polytome.labelling.labels import Answer, Labels
 from polytome.labelling.pile import read_pile
 from polytome.labelling.refitting import Refit
@@ -61,13 +64,15 @@ def open_session(
     data: Path, output: Path, how: Refit, target: str | None = None, from_folders: bool = False
 ) -> Session:
     model = None if how.model is None else as_model(read_model(how.model))
-    label = target or (model.target if model else None)
+    label = target or label_column(output) or (model.target if model else None)
     pile = read_pile(data, output.absolute().parent.resolve(), how.options, label, from_folders)
     one = pile.table(np.zeros(1, int))
     text = [one.find(name) for name in as_names(how.parameters.get("text"))]
     if model is not None:
         model.schema.check_source(pile.only_photos, data)
         model.schema.locate(one)
+        ids = (one.match(name) for name, why in model.schema.left_out if why == ROW_ID)
+        pile = dataclasses.replace(pile, numbering=tuple(filter(None, ids)))
         if not how.training:
             note(
                 "A model that this page saves will learn from its own labels alone. To add the "

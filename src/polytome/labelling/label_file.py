@@ -9,8 +9,9 @@ import polars as pl
 from polytome.data import cells
 from polytome.data.chosen import ANSWER, GUESS, ITEM, PICKED, RECORD_COLUMNS
 from polytome.data.csv_writer import CsvWriter
+from polytome.data.frames import PHOTO_COLUMN
 from polytome.errors import InputError, listed
-from polytome.labelling.pile import FILE, Pile
+from polytome.labelling.pile import Pile
 from polytome.runtime import atomic
 
 
@@ -46,18 +47,31 @@ def _text(path: Path) -> pl.DataFrame:
     return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
 
 
+def _label_in(frame: pl.DataFrame) -> str:
+    return frame.columns[frame.columns.index(PICKED) - 1]
+
+
+def _is_empty(path: Path) -> bool:
+    return not path.exists() or not path.stat().st_size
+
+
+def label_column(path: Path) -> str | None:
+    return None if _is_empty(path) else _label_in(_text(path))
+
+
 def read_records(path: Path, pile: Pile) -> tuple[Pile, dict[int, Record]]:
     """The pile gains any items that only the file has."""
-    if not path.exists() or not path.stat().st_size:
+    if _is_empty(path):
         return pile, {}
-    frame = _text(path)
-    label = frame.columns[frame.columns.index(PICKED) - 1]
+    label = _label_in(frame := _text(path))
     items, ours = frame.drop(label, *RECORD_COLUMNS, strict=False), set(pile.cells.columns)
-    key = FILE if pile.only_photos else ITEM
-    if key not in frame.columns or not set(items.columns) <= ours:
+    key, theirs = PHOTO_COLUMN if pile.only_photos else ITEM, set(items.columns)
+    # The service's folder can gain a column, but then it still has every row.
+    has_grown = theirs < ours and ITEM in frame.columns and set(frame[ITEM]) <= set(pile.keys)
+    if key not in frame.columns or not (theirs == ours or has_grown):
         raise InputError(
-            f"{path} has the columns {listed(items.columns)}, but {pile.title} has "
-            f"{listed(pile.cells.columns)}. Choose another name for -o, so that both are kept."
+            f"{path} holds the labels of other data: it and {pile.title} differ in the columns "
+            f"{listed(sorted(theirs ^ ours) or [key])}. Choose another name for -o, to keep both."
         )
     rows = {each: row for row, each in enumerate(pile.keys)}
     spellings = zip(frame[key].fill_null(""), cells.as_text(frame[key]), strict=True)
@@ -84,6 +98,7 @@ def write_records(path: Path, pile: Pile, records: Records, absolute: bool = Fal
         columns[name] = cells.text_series(cell and pile.path(cell) for cell in columns[name])
     for place, name in enumerate(names):
         columns[name] = cells.text_series(each[place] or None for each in records.values())
+    columns |= {name: columns.pop(name) for name in pile.numbering}
     if not pile.only_photos:
         columns[ITEM] = cells.text_series(pile.keys[row] for row in rows)
     with atomic.replacing(path) as file:

@@ -91,6 +91,8 @@ function content(item, large = false) {
 /** What confirming would record: a correction, or else the label so far, or else the guess. */
 const answerOf = item => item.mark ?? (item.was ? { label: item.label, instead: item.label ? "" : item.was.slice(1, -1) } : item.guess ? { label: item.guess } : null);
 
+const isUnguessed = () => page.items.length > 0 && !page.items.some(answerOf);
+
 function card(item, index) {
   const answer = answerOf(item), isGuess = !item.mark && !item.was && answer;
   const kind = answer?.instead ? "aside" : item.mark ? "set" : "";
@@ -139,7 +141,7 @@ function draw() {
   for (const each of document.querySelectorAll(".for-grid")) each.hidden = !isGrid || isEmpty;
   const waiting = "Looking at the first items. Groups will appear in a moment.";
   const place = page.view === "labelled" ? ` These are ${page.start + 1} to ${page.start + page.items.length} of ${page.total}.` : "";
-  $("hint").textContent = !isEmpty ? HINTS[page.view] + place : !isGrid && state.reading ? waiting : NOTHING[page.view];
+  $("hint").textContent = isUnguessed() ? "There are no guesses yet. They appear once the model knows two classes and has looked at these items. You can label them meanwhile." : !isEmpty ? HINTS[page.view] + place : !isGrid && state.reading ? waiting : NOTHING[page.view];
   $("only").hidden = page.view !== "labelled";
   $("undo").disabled = !undone.length;
   $("grid").className = page.items[0]?.photos.length ? "" : "rows";
@@ -166,13 +168,13 @@ function drawClasses() {
 function drawFigures() {
   const f = state.figures, line = (...parts) => make("p", {}, ...parts), aside = text => make("p", { className: "aside" }, text);
   const figure = (share, words, ends) => line(make("b", {}, percent(share)), ` ${words} `, make("span", { className: "aside" }, `(${ends.map(percent).join(" to ")})`));
-  const lines = !f ? [aside(state.fitting ? "Working that out…" : "Figures appear once ten items of the random sample have labels. Each suggested page holds five.")] : [
+  const lines = !f ? [aside(state.fitting ? "Working that out…" : !state.can_draw ? "There are no figures yet. Items that a model chose, such as doubtful ones, teach it but cannot judge it." : "Figures appear once ten items of the random sample have labels. Each suggested page holds five.")] : [
     figure(f.accepted, "would be sorted alone", f.accepted_interval),
     f.error !== null && figure(f.error, "of those would be wrong", f.error_interval),
     figure(f.accuracy, "of all best guesses are right", f.accuracy_interval),
     aside(`From ${counted(f.items, "label")} that no model chose, with 95% intervals.${f.limit < 1 ? ` The limit on error is ${percent(f.limit)}.` : ""}${state.fitting ? " Updating…" : ""}`),
     ...f.advice.map(text => line(text)),
-    f.advice.length > 0 && aside("Only random labels count toward that. Random only adds them fastest."),
+    f.advice.length > 0 && aside(state.can_draw ? "Random only adds such labels fastest." : "Those must come from another pile, as this one has no more to pick at random."),
     state.random_skipped > 0 && aside(`The figures leave out ${counted(state.random_skipped, "random item")} that you skipped. If they were hard ones, the figures flatter.`),
     state.random_foreign > 0 && aside(`They leave out ${counted(state.random_foreign, "random item")} of no class. To teach the model to put such items aside, give them a class, such as “other”.`),
   ];
@@ -288,6 +290,7 @@ addEventListener("keydown", event => {
   const key = event.key.toLowerCase();
   if ($("close-up").open && key === " ") { event.preventDefault(); return $("close-up").close(); }
   if (key === "escape") return document.activeElement.blur();
+  if (key === "z" && (event.ctrlKey || event.metaKey) && event.target.matches(".group input") && !event.target.value) return $("undo").click();
   if (event.target.closest("input, select, dialog") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
   if (event.target.closest("button") && ["enter", " "].includes(key)) return;
   const button = /^\d$/.test(key) ? $("classes").children[(Number(key) + 9) % 10] : $({ enter: "confirm", s: "skip", x: "foreign", z: "undo", " ": "zoom" }[key]);
@@ -345,7 +348,7 @@ async function begin() {
 function isOutdated() {
   if (page.view === "groups") return !page.groups.length && state.grouped;
   if (page.view === "suspects") return !page.items.length && state.suspects > 0;
-  return page.view !== "labelled" && state.guessing && page.items.length > 0 && !page.items.some(answerOf);
+  return state.guessing && isUnguessed();
 }
 
 for (;;) {

@@ -15,13 +15,16 @@ from polytome.data.chosen import ITEM, PICKED, chosen_photos, with_marks
 from polytome.data.files import read_batches
 from polytome.data.fingerprints import text_digests
 from polytome.data.folders import DOUBTFUL_FOLDERS, find_images
+from polytome.data.frames import PHOTO_COLUMN
 from polytome.data.images import Images
 from polytome.data.options import ReadOptions
 from polytome.data.paths import are_images
 from polytome.data.table import Table
 from polytome.errors import InputError, counted, note
+from polytome.inputs.column import Column, Reading
+from polytome.inputs.recognition import is_row_id
 
-FILE, USUAL_LABEL = "file", "label"
+USUAL_LABEL = "label"
 _GIVEN, _CHOSEN = "polytome_given", "polytome_chosen"
 
 
@@ -41,13 +44,15 @@ class Pile:
     title: str
     options: ReadOptions
     decimal_comma: bool = False
+    numbering: tuple[str, ...] = ()
+    """The columns that only number the rows."""
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @property
     def only_photos(self) -> bool:
-        return self.cells.columns == list(self.photo_columns) == [FILE]
+        return self.cells.columns == list(self.photo_columns) == [PHOTO_COLUMN]
 
     def path(self, cell: str | None) -> Path:
         return Path(os.path.normpath(self.folder / (cell or "")))
@@ -56,7 +61,9 @@ class Pile:
         some = self.cells[rows]
         photos = {name: Images([*map(self.path, some[name])]) for name in self.photo_columns}
         style = self.options, True, self.decimal_comma
-        return Table(some.to_dict(), rows + 1, self.title, *style, photos=photos)
+        return Table(
+            some.to_dict(), rows + 1, self.title, *style, photos=photos, numbering=self.numbering
+        )
 
     def with_items(self, more: pl.DataFrame, keys: Sequence[str]) -> Pile:
         """Items that were labelled from another pile still teach, and stay in the file."""
@@ -105,7 +112,7 @@ def _photo_frame(data: Path, folder: Path, from_folders: bool) -> pl.DataFrame:
         pl.Series([given(path) if from_folders else "" for path in paths], dtype=pl.String)
     )
     return pl.DataFrame(
-        {FILE: names, ITEM: names, _GIVEN: labels, _CHOSEN: chosen_photos(paths, [data])}
+        {PHOTO_COLUMN: names, ITEM: names, _GIVEN: labels, _CHOSEN: chosen_photos(paths, [data])}
     )
 
 
@@ -141,7 +148,8 @@ def read_pile(
 ) -> Pile:
     """`data` is a folder of photos, a table, or the folder of `serve --save-doubtful`."""
     kept_rows = sorted(data.glob("rows-????????.csv")) if data.is_dir() else []
-    photos, decimal_comma = (FILE,), False
+    photos: tuple[str, ...] = (PHOTO_COLUMN,)
+    decimal_comma, numbering = False, list[str]()
     if not kept_rows and are_images([data]):
         frame, label = _photo_frame(data, folder, from_folders), USUAL_LABEL
     else:
@@ -149,15 +157,17 @@ def read_pile(
         if PICKED in (names := tables[0].names)[1:]:
             label = names[names.index(PICKED) - 1]
         label = tables[0].match(label or USUAL_LABEL) or label or USUAL_LABEL
-        photos = tuple(name for name, exist in tables[0].photo_columns([label]).items() if exist)  # type: ignore[assignment]
+        photos = tuple(name for name, exist in tables[0].photo_columns([label]).items() if exist)
         frames = [_row_frame(table.with_photos(photos), label, folder) for table in tables]
         # Equal rows are told apart by their order.
         repeat = pl.int_range(pl.len()).over(ITEM)
         numbered = pl.when(repeat > 0).then(pl.format("{}-{}", ITEM, repeat)).otherwise(ITEM)
         frame = pl.concat(frames, how="diagonal").with_columns(numbered.alias(ITEM))
+        reading = Reading(first := with_marks(tables[0]))
+        numbering = [n for n in first.columns if n != label and is_row_id(Column(reading, n))]
         decimal_comma = tables[0].likely_decimal_comma or options.decimal == "comma"
-        if frame.drop(ITEM, _GIVEN, _CHOSEN).columns == list(photos) == [FILE]:
-            frame = frame.with_columns(pl.col(FILE).alias(ITEM)).drop_nulls(FILE)
+        if frame.drop(ITEM, _GIVEN, _CHOSEN).columns == list(photos) == [PHOTO_COLUMN]:
+            frame = frame.with_columns(pl.col(PHOTO_COLUMN).alias(ITEM)).drop_nulls(PHOTO_COLUMN)
     if not len(frame := frame.unique(ITEM, keep="first", maintain_order=True)):
         raise InputError(f"{data} has no rows to label.")
     about = frame[ITEM].to_list(), frame[_GIVEN].to_list(), frame[_CHOSEN].to_numpy(), label
@@ -165,5 +175,12 @@ def read_pile(
         decimal=options.decimal, date_order=options.date_order, missing=options.missing
     )
     return Pile(
-        frame.drop(ITEM, _GIVEN, _CHOSEN), *about, photos, folder, str(data), style, decimal_comma
+        frame.drop(ITEM, _GIVEN, _CHOSEN),
+        *about,
+        photos,
+        folder,
+        str(data),
+        style,
+        decimal_comma,
+        tuple(numbering),
     )

@@ -11,9 +11,11 @@ from sklearn.base import clone
 
 from polytome.data.options import ReadOptions
 from polytome.data.paths import are_images, read_labelled
+from polytome.data.table import Table
 from polytome.decisions.intervals import Interval
 from polytome.decisions.policy import SETTINGS, Policy
 from polytome.errors import InputError, listed
+from polytome.estimators.base import BaseClassifier
 from polytome.estimators.columns import as_names
 from polytome.estimators.images import ImageClassifier
 from polytome.estimators.persistence import load
@@ -63,29 +65,32 @@ class Figures:
     """Each one's row number or file, with the class that it seems to be and its probability."""
 
 
-def refit(how: Refit, labels: Path, output: Path, has_photos: bool) -> Figures:
-    tables = list(read_labelled([labels, *how.training], how.options, True))
-    # The service keeps only the columns that were sent to it, which may be more or fewer.
-    targets = [table.label_column or table.find(tables[0].label_column or "") for table in tables]
-    tables = [
-        own.without(
-            [
-                n
-                for n in own.names
-                if n != target and not all(t.match(n) or n in t.photos for t in tables)
-            ]
-        )
-        for own, target in zip(tables, targets, strict=True)
-    ]
+def _batches(how: Refit, labels: Path) -> list[tuple[Table, str]]:
+    """With the columns that all have, as the service keeps whichever were sent to it."""
+    tables, batches = list(read_labelled([labels, *how.training], how.options, True)), []
+    for table in tables:
+        target = table.label_column or table.find(tables[0].label_column or "")
+        others = (name for name in table.columns if name != target)
+        lacked = [name for name in others if not all(each.match(name) for each in tables)]
+        batches.append((table.without(lacked), target))
+    return batches
+
+
+def _estimator(how: Refit, table: Table, has_photos: bool) -> BaseClassifier:
     fresh = (ImageClassifier if has_photos else Classifier)(random_state=0)
-    estimator = (fresh if how.model is None else clone(load(how.model))).set_params(
-        **how.parameters
-    )
+    estimator = fresh if how.model is None else clone(load(how.model))
+    estimator.set_params(**how.parameters)
     for name in _COLUMN_PARAMETERS:
         names = as_names(getattr(estimator, name))
-        present = [each for each in names if not isinstance(each, str) or tables[0].match(each)]
+        present = [each for each in names if not isinstance(each, str) or table.match(each)]
         estimator.set_params(**{name: present or None})
-    survey = Survey.in_memory(Labelled(list(zip(tables, targets, strict=True)), estimator.table_of))
+    return estimator
+
+
+def refit(how: Refit, labels: Path, output: Path, has_photos: bool) -> Figures:
+    batches = _batches(how, labels)
+    estimator = _estimator(how, batches[0][0], has_photos)
+    survey = Survey.in_memory(Labelled(batches, estimator.table_of))
     estimator.fit_survey(survey, FitContext()).save(output)
     model, held = estimator.fitted_, estimator.out_of_fold_
     if not len(held.rows):

@@ -6,9 +6,10 @@ import tempfile
 from pathlib import Path
 
 from polytome.data.chosen import CHOSEN
+from polytome.data.frames import PHOTO_COLUMN
 from polytome.errors import InputError
 from polytome.labelling.label_file import Records, write_records
-from polytome.labelling.pile import FILE, Pile
+from polytome.labelling.pile import Pile
 from polytome.labelling.refitting import Figures, Refit, refit
 from polytome.labelling.worker import Worker
 from polytome.runtime import atomic
@@ -50,7 +51,7 @@ class Trainer:
         figures = self._worker(refit, self._how, self._labels, self._model, has_photos)
         rows: dict[int | str, int] = dict(enumerate(records, 1))
         if pile.only_photos:
-            rows |= {str(pile.path(pile.cells[FILE][row])): row for row in records}
+            rows |= {str(pile.path(pile.cells[PHOTO_COLUMN][row])): row for row in records}
         found = ((rows.get(item), rest) for item, *rest in figures.suspects)
         self.suspects = {r: (records[r].label, *rest) for r, rest in found if r is not None}  # type: ignore[misc]
         self.figures, self.problem = figures, ""
@@ -82,6 +83,8 @@ class Trainer:
             self.is_asked_to_save &= not saves
 
     def ask_to_save(self, records: Records) -> None:
+        if not _labelled(records):
+            raise InputError("There is nothing to learn from yet. Label some items first.")
         if not self.can_fit(records):
             raise InputError("A model needs two classes. Label some items of another class first.")
         if self.problem:

@@ -58,7 +58,10 @@ def state(session: Session) -> dict[str, Any]:
     fair = [each for each in records.values() if each.picked != CHOSEN]
     if trainer.figures is not None and trainer.figures.items and trainer.can_fit(records):
         figures = dataclasses.asdict(dataclasses.replace(trainer.figures, suspects=()))
-        figures["advice"] = list(map(for_command_line, figures["advice"]))
+        figures["advice"] = [
+            for_command_line(each).replace("labelled item", "random label")
+            for each in figures["advice"]
+        ]
     return {
         "data": labels.pile.title,
         "file": str(labels.path),
@@ -70,6 +73,7 @@ def state(session: Session) -> dict[str, Any]:
         "random": sum(bool(each.label) for each in fair),
         "random_skipped": sum(each.answer == SKIPPED for each in fair),
         "random_foreign": sum(each.answer == NO_CLASS for each in fair),
+        "can_draw": next(labels.drawn(), None) is not None,
         "guessing": bool(session.proposals.guesses),
         "grouped": bool(session.open_groups()),
         "suspects": len(session.suspects()),

@@ -28,7 +28,7 @@ def _work(connection: Any, scratch: Path) -> None:
         while True:
             function, arguments = connection.recv()
             try:
-                answer = function(*arguments), None
+                answer: tuple[Any, str | None] = function(*arguments), None
             except (InputError, OSError) as error:
                 answer = None, str(error)
             except Exception as error:

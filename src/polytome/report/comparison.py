@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
+from polytome.data.cells import as_written
 from polytome.data.labels import distinct_labels, match_labels
 from polytome.data.levels import Levels
+from polytome.data.table import Table
 from polytome.decisions.costs import cost_matrix
 from polytome.decisions.differences import Difference, Verdict, paired, verdict
 from polytome.decisions.policy import percent
 from polytome.decisions.thresholds import ACCEPT
 from polytome.errors import InputError, counted, listed, note
+from polytome.explain.item import shortened
 from polytome.inputs.photo import photo_levels
 from polytome.model.display import card
 from polytome.model.fitted import Model, as_model
@@ -28,6 +32,7 @@ _LEAST_PROBABILITY = 1e-4
 _SLIGHT_SHARE, _SLIGHT_ERROR, _SLIGHT_ACCEPTED = 0.05, 0.002, 0.05
 _CLOSE_ERROR, _CLOSE_ACCEPTED = 0.02, 0.15
 """Models are about the same only if the new one cannot well be worse by more than these."""
+_CELLS_SHOWN = 8
 _TITLES = {
     "error": "Wrong answers",
     "log_loss": "Log loss (lower is better)",
@@ -48,6 +53,8 @@ class _Answers(NamedTuple):
     losses: np.ndarray
     accepted: np.ndarray
     units: np.ndarray
+    cells: np.ndarray
+    """As one line of text, for the rows that it got wrong."""
     is_old: np.ndarray
 
     def take(self, rows: np.ndarray) -> _Answers:
@@ -63,6 +70,8 @@ class Change:
     new: str
     accepted_wrongly: bool
     """Whether the model that got it wrong would have sorted it alone."""
+    cells: str
+    """The first few of a row's."""
     photo: Any
 
 
@@ -135,6 +144,21 @@ class Comparison:
         return card(self.headline, (*self.reasons, self.basis), {header: rows}, self.notes)
 
 
+def _in_a_line(table: Table, wanted: np.ndarray) -> np.ndarray:
+    lines, some = np.full(len(table), "", object), table.take(wanted)
+    names = [
+        n
+        for n, cells in some.columns.items()
+        if not cells.dtype.is_nested() and cells.dtype != pl.Binary
+    ][:_CELLS_SHOWN]
+    columns = [
+        [f"{n}: {shortened(c or '', 100)}" for c in as_written(some.columns[n])] for n in names
+    ]
+    if columns:
+        lines[wanted] = ["; ".join(row) for row in zip(*columns, strict=True)]
+    return lines
+
+
 def _answers(model: Model, scored: ScoredExamples, which: str) -> tuple[_Answers, list[str]]:
     overlap, parts, names = Overlap(model), [], model.classes.astype(str).astype(object)
     for part in scored.fair():
@@ -147,7 +171,12 @@ def _answers(model: Model, scored: ScoredExamples, which: str) -> tuple[_Answers
         about = part.examples.places, table.item_names[1], photos, labels
         said = names[answers.prediction], answers.prediction == codes
         losses = -np.log(np.maximum(truth, _LEAST_PROBABILITY))
-        rest = answers.decision == ACCEPT, part.units, overlap.add(part)
+        rest = (
+            answers.decision == ACCEPT,
+            part.units,
+            _in_a_line(table, ~said[1]),
+            overlap.add(part),
+        )
         parts.append((*about, *said, losses, *rest, part.identities.fingerprints))
     if not parts:
         cause = " ".join(scored.chosen_notes) or "None of the items can be read."
@@ -233,7 +262,10 @@ def _judged(
     )
     found = verdict(list(gains.values()), is_close)
     if found is Verdict.TOO_FEW:
-        said.append("Label more items at random, and compare again.")
+        widths = (np.ptp(differences[name].interval) / 2 for name in ("error", "accepted"))
+        times = max(np.divide(list(widths), (_CLOSE_ERROR, _CLOSE_ACCEPTED)).max() ** 2, 1.5)
+        enough = 50 * np.ceil(times * len(bolder.said) / 50)
+        said.append(f"Label more at random, to make {enough:,.0f} or more, and compare again.")
     return found, said + remarks
 
 
@@ -241,7 +273,15 @@ def _changes(old: _Answers, new: _Answers, wrong: _Answers, right: _Answers) -> 
     """Those that were sorted wrongly come first, and then the surest mistakes."""
     rows = np.flatnonzero(right.right & ~wrong.right)
     rows = rows[np.lexsort((-wrong.losses[rows], ~wrong.accepted[rows]))]
-    fields = old.items, old.labels.astype(str), old.said, new.said, wrong.accepted, old.photos
+    fields = (
+        old.items,
+        old.labels.astype(str),
+        old.said,
+        new.said,
+        wrong.accepted,
+        wrong.cells,
+        old.photos,
+    )
     return [Change(*each) for each in zip(*(f[rows].tolist() for f in fields), strict=True)]
 
 

@@ -51,8 +51,12 @@ def evaluate_batches(
     findings.notes[:0] = scored.scoring.remarks.notes
     if new_labels:
         findings.notes.append(
-            f"Training never saw {listed(sorted(new_labels), _NAMED)}, so those "
-            f"{n_new:,} items count as errors."
+            f"Training never saw {listed(sorted(new_labels), _NAMED)}, so "
+            + (
+                "that item counts as an error."
+                if n_new == 1
+                else f"those {n_new:,} items count as errors."
+            )
         )
     flattery = "which flatters the figures. Evaluate on other items."
     findings.notes += overlap.sentences(flattery)

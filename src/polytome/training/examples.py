@@ -188,7 +188,9 @@ class Labelled:
             raise InputError("No row has a label: Input y contains NaN or blanks throughout.")
         if count:
             where = f"{', '.join(map(str, unlabelled))}{', ...' * (count > _ROWS_NAMED)}"
-            self.note(f"Left out {counted(count, 'row')} with no label (rows {where}).")
+            self.note(
+                f"Left out {counted(count, 'row')} with no label (row{'s' * (count > 1)} {where})."
+            )
 
     def whole(self) -> Examples:
         return Examples.joined(list(self))
