@@ -10,7 +10,8 @@ from polytome.cli.loading import LabelledPaths, load_classifier
 from polytome.decisions.differences import Verdict
 from polytome.errors import listed
 from polytome.model.fitted import Model
-from polytome.report.comparison import Change, compare_batches
+from polytome.report.comparing import compare_batches
+from polytome.report.comparison import Change
 
 _NAMED = 5
 _WORSE, _UNDECIDED = 1, 3

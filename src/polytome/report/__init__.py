@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from polytome.lazy import lazy_names
-from polytome.report.comparison import Comparison, compare
+from polytome.report.comparing import compare
+from polytome.report.comparison import Comparison
 from polytome.report.evaluation import evaluate, evaluate_batches, out_of_fold
 from polytome.report.findings import Findings
 
