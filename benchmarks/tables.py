@@ -46,7 +46,13 @@ def _report(title, tables, figures, reference):
     for count in sorted({min(len(TABLES), len(tables)), len(tables)}):
         totals = (
             "**{:.3f} / {:.2f} / {:.2f}**".format(
-                *map(geometric_ratio, f[:count].T, base[:count].T, (0.02, 0.5, 0), strict=True)
+                *map(
+                    geometric_ratio,
+                    f[:count, :3].T,
+                    base[:count, :3].T,
+                    (0.02, 0.5, 0),
+                    strict=True,
+                )
             )
             for f in figures.values()
         )
