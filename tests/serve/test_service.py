@@ -175,7 +175,7 @@ def test_doubtful_rows_are_counted_and_kept_up_to_the_cap(fruit_model, tmp_path)
     (path,) = tmp_path.iterdir()
     kept = pd.read_csv(path)
     assert path.stat().st_size <= 120
-    assert (list(kept), set(kept["grower"])) == ([*ROW, "label"], {"'=evil()"})
+    assert (list(kept), set(kept["grower"])) == ([*ROW, "label", "polytome_picked"], {"'=evil()"})
 
 
 def test_uploads_keep_their_order_and_doubtful_ones_are_kept(photo_model, tmp_path):
