@@ -83,3 +83,11 @@ def test_sorted_copies_do_not_judge_wherever_they_are_moved(cli, photo_file):
     # Without the hard ones, those that the model accepted would flatter.
     assert judges("train", "sorted")[1] == 30
     assert judges("sorted") == (16, 16)
+
+
+@pytest.mark.parametrize("edit", [lambda f: f.rename(columns=str.upper), lambda f: f.iloc[:, ::-1]])
+def test_a_labels_file_may_be_tidied_in_a_spreadsheet(edit, tmp_path):
+    records = {"polytome_picked": ["random", "chosen"] * 15, "polytome_guess": "lime"}
+    edit(fruit_frame(30, 0).assign(**records)).to_csv(tmp_path / "labels.csv", index=False)
+    table = polytome.read(tmp_path / "labels.csv")
+    assert (table.label_column.lower(), table.shape, table.fair.sum()) == ("label", (30, 5), 15)

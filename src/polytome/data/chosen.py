@@ -12,7 +12,7 @@ import numpy as np
 
 from polytome.data import cells
 from polytome.data.folders import DOUBTFUL_FOLDERS
-from polytome.data.table import Table
+from polytome.data.table import Table, match_names
 
 MARK = ".doubtful"
 SORTED_RECORD = ".polytome-sorted"
@@ -52,9 +52,29 @@ def chosen_photos(photos: Iterable[Path], roots: Iterable[Path]) -> np.ndarray:
     )
 
 
+def _respelled(table: Table) -> Table:
+    """A heading that was tidied in a spreadsheet must not turn the guess into an input."""
+    found = match_names(RECORD_COLUMNS, table.columns, table.title)
+    if all(ours == theirs for ours, theirs in found.items()):
+        return table
+    names = {theirs: ours for ours, theirs in found.items()}
+    return dataclasses.replace(
+        table, columns={names.get(n, n): c for n, c in table.columns.items()}
+    )
+
+
+def _label_in(table: Table) -> str | None:
+    """It stands before the records, unless the columns have been moved."""
+    place, records = table.names.index(PICKED), [n for n in RECORD_COLUMNS[:3] if n in table.names]
+    before = table.names[place - 1]
+    if place and before != ITEM and table.names[place : place + len(records)] == records:
+        return before
+    return table.match("label")
+
+
 def without_records(table: Table) -> Table:
     """With what its columns of records say in `chosen`."""
-    if PICKED not in table.columns:
+    if PICKED not in (table := _respelled(table)).columns:
         return table
     is_fair = cells.as_text(table.columns[PICKED]).is_in(["", RANDOM, GIVEN]).to_numpy()
     if {ANSWER, ITEM} <= set(names := table.names):
@@ -65,10 +85,10 @@ def without_records(table: Table) -> Table:
 
 def as_labelled(table: Table, training: bool) -> Table:
     """For a file that the labelling page or the service wrote, whose label needs no naming."""
-    if PICKED not in table.names[1:]:
+    if PICKED not in (table := _respelled(table)).columns:
         return table
-    label, columns = table.names[table.names.index(PICKED) - 1], table.columns
-    if not training and ANSWER in columns:
+    label, columns = _label_in(table), table.columns
+    if label and not training and ANSWER in columns:
         # Accepting such an item is a mistake, so it must be among those that judge.
         is_foreign = cells.as_text(columns[ANSWER]) == NO_CLASS
         columns = columns | {label: cells.as_text(columns[label]).set(is_foreign, f"({NO_CLASS})")}
