@@ -71,6 +71,13 @@ class Table:
         """Which items may set thresholds and estimates."""
         return np.ones(len(self), bool) if self.chosen is None else ~self.chosen
 
+    @property
+    def first_photos(self) -> np.ndarray:
+        """What a page shows of each item, or None for an item that has no photo."""
+        if not self.photos:
+            return np.full(len(self), None, object)
+        return np.fromiter(next(iter(self.photos.values())).items, object)
+
     def also_chosen(self, chosen: np.ndarray) -> Self:
         return dataclasses.replace(self, chosen=chosen | ~self.fair)
 

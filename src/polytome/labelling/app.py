@@ -79,7 +79,7 @@ def open_session(
                 f"earlier model's data, name it with {option('training')}."
             )
     labels = Labels(output, pile, [] if model is None else model.classes.astype(str).tolist())
-    refit = Refit(how.model, how.training, pile.options, how.parameters)
+    refit = dataclasses.replace(how, options=pile.options)
     return Session(labels, Trainer(refit, output), model, text)
 
 

@@ -63,7 +63,6 @@ def state(session: Session) -> dict[str, Any]:
             for each in figures["advice"]
         ]
     return {
-        "data": labels.pile.title,
         "file": str(labels.path),
         "items": len(labels.pile),
         "read": session.n_read,

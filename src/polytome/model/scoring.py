@@ -57,10 +57,15 @@ class _Work(NamedTuple):
         return self.score(_read(self.model, table))
 
 
+def in_parts(model: Model, table: Table) -> Iterator[Table]:
+    """Small enough that their values and features fit in memory."""
+    return table.parts(min(part_size(model), _ROWS_READ_AT_ONCE))
+
+
 def read_parts(model: Model, table: Table) -> Iterator[Values]:
     """The values of a bounded number of items at a time, all of which must be readable."""
     seen = Remarks()
-    for part in table.parts(min(part_size(model), _ROWS_READ_AT_ONCE)):
+    for part in in_parts(model, table):
         values, remarks = _read(model, part)
         if remarks.unreadable:
             raise InputError(next(iter(remarks.unreadable.values())))

@@ -37,16 +37,13 @@ class WrongAnswers:
 
     def add(self, outcomes: Outcomes, items: Table, labels: np.ndarray) -> None:
         wrong = outcomes.labels != outcomes.predictions
-        photos = np.full(wrong.sum(), None, object)
-        for images in list(items.photos.values())[:1]:
-            photos = np.fromiter(images.take(np.flatnonzero(wrong)).items, object)
         cells = np.full(wrong.sum(), None, object)
         worst = self._surest(outcomes.take(wrong))
         some = items.take(np.flatnonzero(wrong)[worst])
         cells[worst] = [partial(some.take, slice(n, n + 1)) for n in range(len(worst))]
         details = [
             *(array[wrong].astype(object) for array in (items.item_names[1], labels)),
-            photos,
+            items.first_photos[wrong],
             cells,
         ]
         self._details = np.concatenate([self._details, np.column_stack(details)])

@@ -73,11 +73,9 @@ def _answers(model: Model, scored: ScoredExamples, which: str) -> tuple[_Answers
     for part in scored.fair():
         table, labels = part.examples.table, part.examples.labels
         answers = model.promise.thresholds.decide(part.scores)
-        codes, photos = match_labels(labels, model.classes), np.full(len(table), None, object)
-        for images in list(table.photos.values())[:1]:
-            photos = np.fromiter(images.items, object)
+        codes = match_labels(labels, model.classes)
         truth = answers.probabilities[np.arange(len(codes)), codes] * (codes >= 0)
-        about = part.examples.places, table.item_names[1], photos, labels
+        about = part.examples.places, table.item_names[1], table.first_photos, labels
         said = names[answers.prediction], answers.prediction == codes
         losses = -np.log(np.maximum(truth, _LEAST_PROBABILITY))
         rest = (

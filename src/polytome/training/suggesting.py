@@ -11,17 +11,15 @@ from polytome.decisions.suggestions import choose
 from polytome.errors import note
 from polytome.model.fitted import Model
 from polytome.model.placing import places_of
-from polytome.model.scoring import part_size
+from polytome.model.scoring import in_parts
 from polytome.runtime.feature_cache import FeatureCache
-
-_ROWS_AT_ONCE = 4096
 
 
 def suggest(model: Model, table: Table, n: int) -> np.ndarray:
     """Never an item that cannot be read, or, unless rows must repeat, one that was trained on."""
     cache = FeatureCache(time.time()) if model.schema.reads_files else None
     places, parts = [], []
-    for part in table.parts(min(part_size(model), _ROWS_AT_ONCE)):
+    for part in in_parts(model, table):
         values, remarks = model.schema.read(part)
         note(*(f"{why} It is left out." for why in remarks.unreadable.values()))
         usable = readable_mask(len(part), remarks.unreadable)
